@@ -1,0 +1,5 @@
+from headwaiter.batch.report.summary import Summary
+
+
+def render_html(summary: Summary) -> str:
+    raise NotImplementedError
