@@ -1,6 +1,7 @@
 """Sentence embeddings from a small ONNX model that runs in this process."""
 
 import os
+import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -23,6 +24,10 @@ WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx
 MAX_TOKENS = 256
 MAX_CHARACTERS = 16 * MAX_TOKENS
 
+_LATIN = "a-zA-Z\u00c0-\u024f\u1e00-\u1eff"
+_LATIN_WORD = re.compile(f"[{_LATIN}]+")
+_FOREIGN_WORD = re.compile(rf"[^\W\d_{_LATIN}]{{1,2}}")
+
 _loading = threading.Lock()
 _loaded: dict[str, "Embedder"] = {}
 
@@ -37,6 +42,7 @@ class Embedder:
         self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._tokenizer = Tokenizer.from_file(str(tokenizer)).compile()
+        self._multilingual = "[UNK]" not in self._tokenizer.tokenize("退款", padding=None)
         probe = self._embed_one("Which model is this?")
         self.dimensions = len(probe)
         #: Differs between models, so that stored vectors are never compared with another model's.
@@ -50,6 +56,12 @@ class Embedder:
         for row, text in enumerate(texts):
             vectors[row] = self._embed_one(text)
         return vectors
+
+    def reads(self, text: str) -> float:
+        """The share of a text that the model can read. To an English one, all Chinese looks alike."""
+        text = text[:MAX_CHARACTERS]
+        foreign = 0 if self._multilingual else len(_FOREIGN_WORD.findall(text))
+        return 1 - foreign / (foreign + len(_LATIN_WORD.findall(text))) if foreign else 1.0
 
     def _embed_one(self, text: str) -> Vectors:
         text = text[:MAX_CHARACTERS].encode(errors="replace").decode()  # The tokenizer refuses surrogates.
@@ -106,11 +118,13 @@ def _in_cache(repository: str) -> tuple[Path, Path] | None:
 
 def _download(repository: str) -> tuple[Path, Path]:
     import httpx2
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     print(f"Downloading the embedding model {repository}, once.", file=sys.stderr)
     try:
+        # With no network this fails at once, where a download would try again for half a minute.
+        get_hf_file_metadata(hf_hub_url(repository, TOKENIZER))
         tokenizer = Path(hf_hub_download(repository, TOKENIZER))
         for name in WEIGHTS:
             try:

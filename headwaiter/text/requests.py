@@ -1,0 +1,50 @@
+"""Splitting a goal into the requests that it makes, by punctuation and a few English and Chinese words."""
+
+import re
+
+# How a new request starts: with one of these words, or with any word before an object ("expedite my...").
+# "Black and white" has neither after its "and".
+_OPENERS = """
+    what when where who why how whether is are was were do does did can could will would should has have
+    isn't don't didn't i we my please let tell show give send find look check get cancel change update reset
+    add remove delete create make remind call play turn set help explain renew confirm sign log
+"""
+_OBJECT = r"(?:the|an?|my|me|our|us|your|it|them|this|that|these|those|order)\b|[^ ]{0,20}[\d#]"
+_START = rf"(?:{'|'.join(_OPENERS.split())})\b|[a-z]+ (?:{_OBJECT})"
+_BOUNDARY = re.compile(
+    rf"""
+      (?<=[?!;]) \s | (?<=[？！；。]) | \n
+    | (?<=\.) (?<!\b\w\.) (?<!\b(?:mr|ms|dr|st|no|vs)\.) (?<!\b(?:mrs|etc)\.) \s
+    | ,? \s (?: and \s (?:also|then) | as \s well \s as ) ,? \s
+    | , \s (?: also | then | plus ) ,? \s
+    | ,? \s (?: and | but | also | then | plus | & ) \s (?=(?-x:{_START}))
+    | ,? \s and \s (?= (?:an?|the|our|your) \s )
+    | , \s (?!please|i\b|my\b) (?=(?-x:{_START}))
+    | ，? (?: 另外 | 还有 | 然后 | 并且 | 顺便 | 以及 )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_LEAD_IN = re.compile(
+    r"^(?:(?:and|also|then|plus|oh|finally)\b[, ]*|(?:[-*•]|\d+[.)])(?: |$))+", re.IGNORECASE
+)
+_COURTESY = re.compile(
+    r"(?:\W|\b(?:hi|hello|hey|there|dear|team|good (?:morning|afternoon|evening)|please|thanks?|you|so much"
+    r"|very much|a lot|in advance|many|cheers|(?:best |kind )?regards|ok|okay|sorry|excuse me)\b"
+    r"|你好|您好|谢谢)*+",
+    re.IGNORECASE,
+)
+
+
+def split_requests(goal: str) -> list[str]:
+    """The goal's sentences and clauses that may each ask for something, in order, without greetings.
+
+    It errs towards splitting: a part may turn out to be only a detail of its neighbour.
+    """
+    text = "\n".join(" ".join(line.split()) for line in goal.splitlines())
+    parts = (_LEAD_IN.sub("", part.strip(" ,;，；")) for part in _BOUNDARY.split(text))
+    return [part for part in parts if not is_courtesy(part)] or [goal.strip()]
+
+
+def is_courtesy(text: str) -> bool:
+    """Whether the text only greets or thanks."""
+    return _COURTESY.fullmatch(text) is not None
