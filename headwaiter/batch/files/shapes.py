@@ -1,6 +1,6 @@
 """What goes into a job beside its table, and what comes out for each row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
 Severity = Literal["low", "medium", "high", "critical"]
@@ -41,3 +41,6 @@ class Verdict:
     quote: str = ""
     source: Source = "local"
     needs_review: bool = False
+
+
+ADDED_COLUMNS = tuple(field.name for field in fields(Verdict))

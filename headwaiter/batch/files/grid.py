@@ -1,0 +1,132 @@
+"""Rows under a header, whatever file they came from."""
+
+import pickle
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from headwaiter.batch.files.cells import NUMBER, Row, as_text, is_filled
+from headwaiter.batch.files.columns import TEXT_NAMES, mentions, plain, unique
+from headwaiter.batch.files.dates import read_day
+from headwaiter.errors import BadInput
+
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 5_000
+BLOCK_ROWS = 500
+SAMPLE_CELLS = 200
+HEAD_ROWS = 60
+
+Numbered = tuple[int, Row]  # with its line or row number in the file
+
+
+class Grid:
+    """Holds rows in compressed blocks: as Python objects, their cells would take twenty times the room."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.columns: tuple[str, ...] = ()
+        self.samples: dict[str, list[Any]] = {}
+        self.notes: list[str] = []
+        self.count = 0
+        self.from_spreadsheet = False
+        self._blocks: list[bytes] = []
+
+    def fill(self, header: Row, rows: Iterable[Row]) -> None:
+        """`header` is read last, since JSON names its columns as it goes."""
+        rows = iter(rows)
+        samples: list[list[Any]] = []
+        while block := list(islice(rows, BLOCK_ROWS)):
+            self.count += len(block)
+            width = max(len(header), *map(len, block))
+            self._check_size(width)
+            samples += [[] for _ in range(width - len(samples))]
+            for index, sample in enumerate(samples):
+                if len(sample) < SAMPLE_CELLS:
+                    cells = (row[index] for row in block if index < len(row))
+                    sample += islice(filter(is_filled, cells), SAMPLE_CELLS - len(sample))
+            self._blocks.append(zlib.compress(pickle.dumps(block), 1))
+        names = [as_text(cell).strip() for cell in header] + [""] * (len(samples) - len(header))
+        while samples and not names[-1] and not samples[-1]:
+            del names[-1], samples[-1]
+        self.columns = unique(name or f"column_{number}" for number, name in enumerate(names, 1))
+        self.samples = dict(zip(self.columns, samples, strict=False))
+
+    def _check_size(self, width: int) -> None:
+        if self.count > MAX_ROWS:
+            raise BadInput(
+                f"{self.name} is over the limit of {MAX_ROWS:,} rows. Split it into smaller files."
+            )
+        if width > MAX_COLUMNS:
+            raise BadInput(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns. Leave some out.")
+
+    def rows(self) -> Iterator[Row]:
+        width = len(self.columns)
+        for block in self._blocks:
+            for row in pickle.loads(zlib.decompress(block)):
+                yield row if len(row) == width else row[:width] + [None] * (width - len(row))
+
+
+def is_known(cell: Any, known: Sequence[str]) -> bool:
+    """Whether this cell is a column name that we expect."""
+    return isinstance(cell, str) and len(cell) < 500 and plain(cell) in known
+
+
+def split_header(
+    grid: Grid, rows: Iterable[Numbered], known: Sequence[str]
+) -> tuple[Row, Iterator[Numbered]]:
+    """The header, or no cells if there is none, and the rows under it. Titles above and blank rows are left."""
+    # A lone "" is how a table of one column writes an empty cell.
+    rows = (numbered for numbered in rows if any(map(is_filled, numbered[1])) or numbered[1] == [""])
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        return [], rows
+    start = _table_start(head, known)
+    if start:
+        grid.notes.append(f"The table starts on line {head[start][0]}; what stands above it was left out.")
+    first, below = head[start][1], [row for _, row in head[start + 1 :]]
+    if _names_columns(first, below, known):
+        return first, chain(head[start + 1 :], rows)
+    grid.notes.append("The first row does not look like a header, so it was read as data.")
+    return [], chain(head[start:], rows)
+
+
+def _table_start(head: Sequence[Numbered], known: Sequence[str]) -> int:
+    """The table starts no later than the first full row, unless a gap and a known name start it afresh."""
+    filled = [sum(map(is_filled, row)) for _, row in head]
+    usual = sorted(filled)[len(filled) * 3 // 4]
+    first_full = next(index for index, count in enumerate(filled) if count >= usual)
+
+    def named(index: int) -> bool:
+        return filled[index] > usual / 2 and any(is_known(cell, known) for cell in head[index][1])
+
+    def rank(index: int) -> tuple[bool, bool, int]:
+        return (
+            named(index),
+            filled[index] > usual / 2 and not any(map(_is_value, head[index][1])),
+            filled[index],
+        )
+
+    def afresh(index: int) -> bool:
+        after_gap = head[index][0] > head[index - 1][0] + 1
+        return after_gap and named(index) and not named(0) and max(filled[:index]) <= 2
+
+    later = filter(afresh, range(first_full + 1, min(len(head), 15)))
+    return max([*range(first_full + 1), *later], key=rank)
+
+
+def _names_columns(first: Row, below: Sequence[Row], known: Sequence[str]) -> bool:
+    names = [as_text(cell).strip() for cell in first if is_filled(cell)]
+    if any(is_known(name, known) for name in names):
+        return True
+    if len(names) == 1:
+        # In doubt, label a heading rather than lose a comment.
+        return mentions(names[0], TEXT_NAMES) and len(names[0].split()) <= 2
+    comes_again = any(
+        is_filled(a) and a == b for row in below if row != first for a, b in zip(first, row, strict=False)
+    )
+    return not comes_again and not any(map(_is_value, first))
+
+
+def _is_value(cell: Any) -> bool:
+    return bool(NUMBER.fullmatch(as_text(cell))) or any(read_day(cell))

@@ -1,0 +1,69 @@
+"""From a path to bytes, and from bytes to text."""
+
+import io
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from headwaiter.errors import BadInput
+
+MAX_BYTES = 200 * 2**20
+
+# What spreadsheets and editors save. Offered every code page, the detector takes short files for rare ones.
+ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "cp932",
+    "gb18030",
+    "big5",
+    "cp949",
+    "cp874",
+]
+ENCODINGS += [f"cp{page}" for page in range(1250, 1259)]
+CODE_FENCE = re.compile(rb"\s*```\w*[ \t]*[\r\n]+(.*[\r\n])```\s*", re.DOTALL)
+
+
+def read_file(path: Path) -> bytes:
+    """A file's bytes, or standard input's for `-`."""
+    try:
+        if str(path) == "-":
+            return within_limit(sys.stdin.buffer.read(MAX_BYTES + 1), "Standard input")
+        with path.open("rb") as file:
+            return within_limit(file.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def within_limit(data: bytes, name: str) -> bytes:
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{name} is over the limit of {MAX_BYTES // 2**20} MB. Split it into smaller files.")
+    return data
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    """A text file, decoded as it is read: as one string it could take four times the memory."""
+
+    data: bytes
+    encoding: str
+
+    def open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+
+    def head(self) -> str:
+        return self.open().read(200_000)
+
+
+def decode(data: bytes, name: str) -> Text:
+    if fenced := CODE_FENCE.fullmatch(data):
+        data = fenced[1]
+    match = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise BadInput(f"{name} is not text in a known encoding. Save it as CSV UTF-8 or as XLSX.")
+    return Text(data, "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding)
