@@ -22,6 +22,7 @@ from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import orjson
 import uvloop
@@ -121,7 +122,8 @@ class Line:
 
     def call(self, arguments: str) -> Json:
         function = {"name": self.tool, "arguments": arguments}
-        return {"id": f"call_{self.tool}", "type": "function", "function": function}
+        unique_in_a_run = crc32(f"{self.tool}{self.text}".encode())
+        return {"id": f"call_{unique_in_a_run}", "type": "function", "function": function}
 
 
 def next_line(request: Json, script: Script) -> Line:

@@ -51,7 +51,8 @@ SYSTEMS = {
 
 # A developer's own keys, exporters and proxies must neither change a figure nor carry anything out.
 NOT_INHERITED = ("OPENAI_", "AZURE_", "HEADWAITER_", "OTEL_", "LANGCHAIN_", "LANGSMITH_", "LOGFIRE_", "AGNO_")
-QUIET = {
+SETTINGS = {
+    "PYTHONDONTWRITEBYTECODE": "",  # Or every import would be timed with its compilation.
     "AGENT_FRAMEWORK_USER_AGENT_DISABLED": "true",
     "ENABLE_INSTRUMENTATION": "false",
     "AGNO_TELEMETRY": "false",
@@ -62,10 +63,10 @@ QUIET = {
 
 
 def variables() -> dict[str, str]:
-    return QUIET | {
+    return SETTINGS | {
         name: value
         for name, value in os.environ.items()
-        if name not in QUIET and not name.startswith(NOT_INHERITED) and not name.upper().endswith("_PROXY")
+        if name not in SETTINGS and not name.startswith(NOT_INHERITED) and not name.upper().endswith("_PROXY")
     }
 
 
