@@ -52,8 +52,8 @@ class Signs(NamedTuple):
 
 # A logistic regression over many simulated teams, from `python -m bench.router --fit`. A threshold drawn
 # from a team's own examples would need more of them than most teams have.
-WEIGHTS = Signs(vote=3.63, closeness=13.34, rival=-10.1, tightness=-8.79, sparseness=3.52, choices=0.15)
-BIAS = 1.15
+WEIGHTS = Signs(vote=5.09, closeness=12.25, rival=-9.94, tightness=-9.29, sparseness=3.62, choices=0.12)
+BIAS = 1.60
 
 
 class _Features(NamedTuple):
