@@ -75,7 +75,7 @@ class Load:
     def drive(self, system: System, mock: Mock, db: str | None) -> dict:
         job = {"module": system.module, "url": mock.url, "db": db, "streamed": self.token_gap > 0}
         job |= {name: getattr(self, name) for name in ("warm_up", "runs", "at_once", "answer_tokens")}
-        mock.reset()  # The warm-up is instant, and is not counted.
+        mock.reset(token_gap=self.token_gap)  # The warm-up has no delay, and is not counted.
         with python(system, "-m", "bench.peers") as process:
             print(json.dumps(job), file=process.stdin, flush=True)
             if "ready\n" in process.stdout:
