@@ -1,0 +1,222 @@
+"""The Chat Completions API: a request's body, and its reply read into a draft."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from headwaiter.models.draft import Draft
+from headwaiter.models.failures import Cause, Failure, reported
+from headwaiter.models.model import Model
+from headwaiter.models.prices import estimate_tokens
+from headwaiter.models.quirks import Quirks
+from headwaiter.models.request import Request, Shape, Turn, User
+from headwaiter.models.stand_ins import echoed
+from headwaiter.models.strict import wire_schema
+from headwaiter.protocol.replies import Reply
+
+if TYPE_CHECKING:
+    from openai.types import chat as api
+    from openai.types.chat.completion_create_params import CompletionCreateParamsBase, ResponseFormat
+    from openai.types.shared_params import FunctionDefinition
+
+PATH = "/chat/completions"
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+CUT_OFF = {"length", "max_tokens", "model_length"}
+FILTERED = ("content_filter", "sensitive", "safety", "refusal")
+BROKEN = {"error", "abort", "network_error", "insufficient_system_resource"}
+# The value that Gemini documents for a call that it did not make itself.
+NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def body(model: Model, request: Request, quirks: Quirks, cap: int) -> dict[str, Any]:
+    messages = [_message(turn, model.name, quirks) for turn in request.turns]
+    if request.system:
+        messages.insert(0, {"role": "system", "content": request.system})
+    fields: CompletionCreateParamsBase = {"model": model.name, "messages": messages}
+    if quirks.stream and quirks.stream_options:
+        fields["stream_options"] = {"include_usage": True}
+    if request.tools:
+        fields["tools"] = _tools(request.tools, quirks.strict)
+        if quirks.tool_choice:
+            fields["tool_choice"] = "required"
+    if request.output and quirks.output == "json_schema":
+        fields["response_format"] = _format(request.output, quirks.strict)
+    elif request.output and quirks.output == "json_object":
+        fields["response_format"] = {"type": "json_object"}
+    return {**fields, **dict.fromkeys(quirks.cap_fields, cap), **(model.settings or {})}
+
+
+def _message(turn: Turn, model: str, quirks: Quirks) -> api.ChatCompletionMessageParam:
+    if isinstance(turn, User):
+        return {"role": "user", "content": turn.text}
+    if isinstance(turn, Reply):
+        return _assistant(turn, model, quirks)
+    return {"role": "tool", "tool_call_id": turn.call_id, "content": turn.text}
+
+
+def _assistant(reply: Reply, model: str, quirks: Quirks) -> api.ChatCompletionAssistantMessageParam:
+    carry = reply.carry if reply.carry and quirks.carry and reply.carry["model"] == model else {}
+    # Servers refuse an assistant's message that has neither text nor calls.
+    content = reply.text or (None if reply.calls else "(nothing)")
+    message: api.ChatCompletionAssistantMessageParam = {"role": "assistant", "content": content}
+    calls: list[api.ChatCompletionMessageFunctionToolCallParam] = []
+    for call in reply.calls:
+        calls.append(
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": echoed(call)}}
+        )
+        if extra := carry.get("calls", {}).get(call.id, quirks.needs_signature and NO_SIGNATURE):
+            _extend(calls[-1], {"extra_content": extra})
+    if calls:
+        message["tool_calls"] = calls
+    if quirks.needs_reasoning:
+        _extend(message, {"reasoning_content": " "})
+    _extend(message, carry.get("message", ()))
+    return message
+
+
+def _extend(part: Any, fields: Any) -> None:
+    """Add a provider's own fields, which OpenAI's types do not have."""
+    part.update(fields)
+
+
+@lru_cache(maxsize=1024)
+def _tools(tools: tuple[Shape, ...], strict: bool) -> Any:
+    listed: list[api.ChatCompletionFunctionToolParam] = []
+    for tool in tools:
+        schema, is_strict = wire_schema(tool, strict)
+        function: FunctionDefinition = {
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": schema,
+        }
+        if is_strict:
+            function["strict"] = True
+        listed.append({"type": "function", "function": function})
+    return orjson.Fragment(orjson.dumps(listed))
+
+
+@lru_cache(maxsize=1024)
+def _format(output: Shape, strict: bool) -> Any:
+    schema, is_strict = wire_schema(output, strict)
+    form: ResponseFormat = {"type": "json_schema", "json_schema": {"name": output.name, "schema": schema}}
+    if is_strict and form["type"] == "json_schema":
+        form["json_schema"]["strict"] = True
+    return orjson.Fragment(orjson.dumps(form))
+
+
+class Reader:
+    """Reads a stream's chunks, or a whole completion as if it were the only chunk."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._by_index: dict[int | None, int] = {}
+
+    def read(self, chunk: dict[str, Any]) -> None:
+        if chunk.get("error") or chunk.get("object") == "error":
+            raise reported(chunk)
+        draft = self._draft
+        if usage := chunk.get("usage") or ("x_groq" in chunk and chunk["x_groq"].get("usage")):
+            draft.usage = usage
+        if not (choices := chunk.get("choices")):
+            return
+        choice = choices[0]
+        if delta := choice.get("delta"):
+            self._read_message(delta)
+            for part in delta.get("tool_calls") or ():
+                self._read_call(part, part.get("index"))
+        elif (message := choice.get("message")) and not (draft.has_text or draft.calls):
+            self._read_message(message)
+            for index, part in enumerate(message.get("tool_calls") or ()):
+                self._read_call(part, index)
+        if reason := choice.get("finish_reason"):
+            draft.usage = choice.get("usage") or draft.usage
+            self._read_end(reason.lower(), choice)
+
+    def _read_end(self, reason: str, choice: dict[str, Any]) -> None:
+        if reason in BROKEN:
+            raise reported(choice.get("error") or f"the reply ended with {reason}")
+        if reason.startswith(FILTERED):
+            raise Failure(Cause.FILTER, f"the reply ended with {reason}")
+        self._draft.complete = True
+        self._draft.cut_off |= reason in CUT_OFF
+
+    def _read_message(self, message: dict[str, Any]) -> None:
+        draft = self._draft
+        if content := message.get("content"):
+            if isinstance(content, list):
+                content = "".join(part["text"] for part in content if part.get("type") == "text")
+            draft.write(content)
+            if len(message) == 1:
+                return
+        draft.refusal += message.get("refusal") or ""
+        for field in REASONING_FIELDS:
+            if isinstance(thought := message.get(field), str) and thought:
+                kept = draft.carry.setdefault("message", {})
+                kept[field] = kept.get(field, "") + thought
+                draft.unseen_tokens += estimate_tokens(thought)
+                break
+        for detail in message.get("reasoning_details") or ():
+            _merge_detail(draft.carry.setdefault("message", {}).setdefault("reasoning_details", []), detail)
+
+    def _read_call(self, part: dict[str, Any], index: int | None) -> None:
+        draft = self._draft
+        function = part.get("function") or {}
+        id, name, arguments = str(part.get("id") or ""), function.get("name") or "", function.get("arguments")
+        at = self._find_call(index, id, name, arguments)
+        if at is None:
+            if not (id or name or arguments):
+                return
+            at = draft.open_call(id, name)
+        call = draft.calls[at]
+        self._by_index[index] = self._by_index[None] = at
+        call.id = call.id or id
+        if name != call.name and not (call.name and call.arguments):
+            call.name += name
+        if extra := part.get("extra_content"):
+            draft.extras[at] = extra
+        # Some servers end by sending the whole call once more.
+        if arguments and not (name and arguments == call.arguments and _is_whole(arguments)):
+            draft.write_arguments(at, arguments)
+
+    def _find_call(self, index: int | None, id: str, name: str, arguments: Any) -> int | None:
+        """The call that a part continues. Servers leave out or repeat indexes, ids and names, in any mix."""
+        calls = self._draft.calls
+        at = self._by_index.get(index)
+        if index is None and id:
+            at = next((n for n in reversed(range(len(calls))) if calls[n].id == id), at if not name else None)
+        if at is None or not name or not calls[at].name:
+            return at
+        call = calls[at]
+        if not call.arguments:
+            another = bool(id and id != call.id) if index is not None else name != call.name
+        elif id and id == call.id and name == call.name:
+            another = bool(arguments) and arguments != call.arguments and _is_whole(call.arguments)
+        else:
+            another = _is_whole(call.arguments) and bool(
+                arguments or id or name != call.name or index is None
+            )
+        return None if another else at
+
+
+def _is_whole(arguments: str) -> bool:
+    if not arguments.rstrip().endswith("}"):
+        return False
+    try:
+        orjson.loads(arguments)
+    except orjson.JSONDecodeError:
+        return False
+    return True
+
+
+def _merge_detail(details: list[dict[str, Any]], detail: dict[str, Any]) -> None:
+    """OpenRouter streams a block of reasoning in pieces, and its signature covers the whole."""
+    last = details[-1] if details else {}
+    if "data" in detail or any(last.get(key) != detail.get(key) for key in ("type", "index")) or not last:
+        details.append(detail)
+        return
+    for key, value in detail.items():
+        if value:
+            last[key] = (last.get(key) or "") + value if key in ("text", "summary") else value

@@ -1,0 +1,192 @@
+"""A reply while it is being written, whichever API carries it."""
+
+import re
+import secrets
+from typing import Any
+
+import orjson
+
+from headwaiter.models.failures import Cause, Failure
+from headwaiter.models.prices import Price, estimate_tokens
+from headwaiter.models.request import Listener, Request
+from headwaiter.models.stand_ins import read_calls
+from headwaiter.models.strict import loosen
+from headwaiter.protocol.replies import Charge, Reply, ToolCall
+
+THOUGHT_TAGS = {"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>"}
+# Some chat templates open the block themselves, so that the reply has only its end.
+UNOPENED_THOUGHT = re.compile(r"(?:^|\n)</think>\s*")
+FENCED = re.compile(r"^```\w*\s*([{\[].*?)\s*(?:```\s*$|\Z)", re.DOTALL | re.MULTILINE)
+
+
+class Draft:
+    def __init__(self, request: Request, listener: Listener | None, *, native_tools: bool) -> None:
+        self.calls: list[ToolCall] = []
+        self.carry: dict[str, Any] = {}
+        self.extras: dict[int, Any] = {}
+        """What the provider attached to a call, by the call's position."""
+        self.usage: dict[str, Any] = {}
+        self.unseen_tokens = 0
+        """An estimate of the reasoning, which is paid for but is not in the reply."""
+        self.refusal = ""
+        self.cut_off = False
+        self.complete = False
+        """The server said that the reply has ended. Without that, it may be only a part."""
+        self._request = request
+        self._listener = listener
+        self._calls_in_text = bool(request.tools) and not native_tools
+        self._is_json = self._calls_in_text or request.output is not None
+        self._heard = False
+        self._text: list[str] = []
+        self._held = ""
+        self._thought_end = ""
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self._text)
+
+    def write(self, delta: str) -> None:
+        if not self._text and not (delta := self._past_thought(delta)):
+            return
+        self._text.append(delta)
+        if self._listener and not self._is_json:
+            self._heard = True
+            self._listener.text(delta)
+
+    def open_call(self, id: str, name: str) -> int:
+        self.calls.append(ToolCall(id, name, ""))
+        return len(self.calls) - 1
+
+    def write_arguments(self, index: int, delta: Any) -> None:
+        if not isinstance(delta, str):
+            delta = orjson.dumps(delta).decode()
+        call = self.calls[index]
+        call.arguments += delta
+        if self._listener:
+            self._heard = True
+            self._listener.arguments(index, call.name, delta)
+
+    def retract(self) -> None:
+        if self._listener and self._heard:
+            self._heard = False
+            self._listener.reset()
+
+    def reply(self, model: str) -> Reply:
+        if self.refusal:
+            raise Failure(Cause.FILTER, self.refusal)
+        if not self.complete:
+            raise Failure(Cause.BAD_REPLY, "the reply broke off before its end")
+        text = self._whole_text()
+        if self._is_json:
+            text = _bare_json(text)
+        elif not (text or self.cut_off or self._request.tools):
+            raise Failure(Cause.BAD_REPLY, "the reply was empty")
+        if self._calls_in_text and not self.calls and (calls := read_calls(text, self.cut_off)):
+            text = ""
+            for call in calls:
+                self.write_arguments(self.open_call("", call.name), call.arguments)
+        if self._request.output:
+            text = loosen(text, self._request.output)
+        if self.calls:
+            self._tidy_calls()
+        # Reasoning is wanted back only within a tool loop, and is too large to store for nothing.
+        keep = self.carry and self._request.tools
+        return Reply(text, self.calls, {"model": model, **self.carry} if keep else None, self.cut_off)
+
+    def charge(self, body: bytes, cap: int, price: Price | None) -> Charge:
+        usage = self.usage
+        given = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
+        made = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
+        input_tokens = _count(usage, "prompt_tokens", "input_tokens")
+        output_tokens = _count(usage, "completion_tokens", "output_tokens")
+        if input_tokens:
+            # Gemini and Grok leave reasoning out of the output's count, but not out of the total or the bill.
+            output_tokens = max(output_tokens, _count(usage, "total_tokens") - input_tokens)
+        charge = Charge(input_tokens, output_tokens, None, estimated=not (input_tokens and output_tokens))
+        if charge.estimated:
+            written = "".join([*self._text, *(call.name + call.arguments for call in self.calls)])
+            charge.input_tokens = input_tokens or estimate_tokens(body.decode())
+            charge.output_tokens = output_tokens or min(cap, estimate_tokens(written) + self.unseen_tokens)
+        cached = _count(given, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens", "cached_tokens")
+        charge.cached_tokens = min(cached, charge.input_tokens)
+        charge.reasoning_tokens = min(_count(made, "reasoning_tokens"), charge.output_tokens)
+        if price:
+            writes = min(_count(given, "cache_write_tokens"), charge.input_tokens - charge.cached_tokens)
+            charge.cost_usd = price.of(charge, writes)
+        return charge
+
+    def _past_thought(self, delta: str) -> str:
+        """Hold the start of the text back until it is clear of any leading <think> block."""
+        held = self._held + delta
+        if not self._thought_end:
+            held = held.lstrip()
+            if held[:1] != "<":
+                self._held = ""
+                return held
+            self._thought_end = next((end for tag, end in THOUGHT_TAGS.items() if held.startswith(tag)), "")
+        if not self._thought_end:
+            self._held = held if any(tag.startswith(held) for tag in THOUGHT_TAGS) else ""
+            return "" if self._held else held
+        self.unseen_tokens += estimate_tokens(delta)
+        _, ended, rest = held.partition(self._thought_end)
+        if not ended:
+            self._held = held[-len(self._thought_end) :]
+            return ""
+        self._held = self._thought_end = ""
+        return self._past_thought(rest)
+
+    def _whole_text(self) -> str:
+        text = "".join(self._text)
+        if "</think>" in text and (end := UNOPENED_THOUGHT.search(text)):
+            self.retract()
+            self.unseen_tokens += estimate_tokens(text[: end.start()])
+            self._text.clear()
+            self.write(text := text[end.end() :])
+        return text
+
+    def _tidy_calls(self) -> None:
+        taken = {call.id for turn in self._request.turns if isinstance(turn, Reply) for call in turn.calls}
+        shapes = {tool.name: tool for tool in self._request.tools}
+        for index, call in enumerate(self.calls):
+            if not call.id or call.id in taken:
+                # Mistral takes nine letters and digits, and nothing else.
+                call.id = secrets.token_hex(5)[:9]
+            taken.add(call.id)
+            if index in self.extras:
+                self.carry.setdefault("calls", {})[call.id] = self.extras[index]
+            if self.cut_off and call is self.calls[-1]:
+                return
+            call.arguments = _bare_arguments(call.arguments)
+            if shape := shapes.get(call.name):
+                call.arguments = loosen(call.arguments, shape)
+
+
+def _count(usage: dict[str, Any], *names: str) -> int:
+    for name in names:
+        if isinstance(value := usage.get(name), int | float) and value > 0:
+            return int(value)
+    return 0
+
+
+def _bare_json(text: str) -> str:
+    text = text.strip()
+    if text[:1] in ("{", "[") and text[-1] in "}]":
+        return text
+    if fenced := FENCED.search(text):
+        return fenced[1]
+    start, end = text.find("{"), text.rfind("}")
+    return text[start : end + 1] if 0 <= start < end else text
+
+
+def _bare_arguments(text: str) -> str:
+    text = text.strip()
+    if text.startswith('"{'):
+        try:
+            return str(orjson.loads(text))
+        except orjson.JSONDecodeError:
+            return text
+    if text.startswith("```"):
+        return _bare_json(text)
+    # Gateways in front of Claude send an empty object first, and then the real one.
+    text = text.removeprefix("{}")
+    return "{}" if text in ("", "null") else text

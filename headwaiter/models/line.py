@@ -1,0 +1,179 @@
+"""The line to one model: its limits, its retries and what it has turned out to accept."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import re
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import orjson
+from aiolimiter import AsyncLimiter
+
+from headwaiter.models import chat, responses
+from headwaiter.models.breaker import Breaker, backoff
+from headwaiter.models.draft import Draft
+from headwaiter.models.failures import PASSING, Cause, Failure
+from headwaiter.models.model import Model
+from headwaiter.models.quirks import Quirks, known, remedies
+from headwaiter.models.request import Listener, Meter, Request
+from headwaiter.models.stand_ins import adapt
+from headwaiter.models.stream import Stream
+from headwaiter.protocol.replies import Charge, Reply
+
+if TYPE_CHECKING:
+    from headwaiter.models.transport import Pool
+
+# With no Retry-After, these outlast a limit that is counted by the minute.
+RATE_LIMITED_ATTEMPTS = 12
+LONGEST_RETRY_AFTER = 120
+MOST_REMEDIES = 10
+# Once the reply is whole, how long to wait for its usage and for the connection to come free.
+LINGER = 2.0
+LONGEST_DETAIL = 400
+KEY_LIKE = re.compile(r"\b(?:sk|gsk|xai)[-_][\w*.-]{8,}")
+
+
+class Line:
+    def __init__(self, model: Model, pool: Pool) -> None:
+        """Slow the first time: build it in a thread."""
+        self.model = model
+        self.breaker = Breaker()
+        self.quirks = known(model)
+        self._transport = model.connect(pool)
+        self._price = model.rates
+        self._slots = asyncio.Semaphore(model.concurrency) if model.concurrency else None
+        self._pace = None
+        if rate := model.requests_per_minute:
+            # A second's worth at once. A minute's worth would let twice the limit into the first minute.
+            burst = max(1, rate / 60)
+            self._pace = AsyncLimiter(burst, burst * 60 / rate)
+
+    async def ask(
+        self, request: Request, meter: Meter, listener: Listener | None, attempts: int, *, patient: bool
+    ) -> Reply:
+        """Try until there is a reply, or raise the last Failure. If `patient`, sit out rate limits."""
+        tried = [self.quirks]
+        failures: Counter[bool] | None = None
+        while True:
+            try:
+                reply = await self._in_turn(request, tried[-1], meter, listener)
+            except Failure as failure:
+                remedy = next((q for q in remedies(self.model, tried[-1], failure) if q not in tried), None)
+                if remedy and len(tried) <= MOST_REMEDIES:
+                    tried.append(remedy)
+                    continue
+                failures = failures or Counter()
+                limited = failure.cause is Cause.RATE_LIMIT
+                failures[limited] += 1
+                most = RATE_LIMITED_ATTEMPTS if limited and patient else attempts
+                hopeless = failure.cause not in PASSING or (failure.wait or 0) > LONGEST_RETRY_AFTER
+                if hopeless or failures[limited] >= most:
+                    raise
+                await _wait(failure, failures[limited], meter)
+            else:
+                # Kept only once it has worked, so that a misread error teaches nothing.
+                if len(tried) > 1:
+                    self.quirks = tried[-1]
+                return reply
+
+    async def _in_turn(
+        self, request: Request, quirks: Quirks, meter: Meter, listener: Listener | None
+    ) -> Reply:
+        if self._slots:
+            await _acquire(self._slots, not self._slots.locked(), meter)
+        try:
+            if self._pace:
+                await _acquire(self._pace, self._pace.has_capacity(), meter)
+            return await self._attempt(request, quirks, meter, listener)
+        finally:
+            if self._slots:
+                self._slots.release()
+
+    async def _attempt(
+        self, request: Request, quirks: Quirks, meter: Meter, listener: Listener | None
+    ) -> Reply:
+        model = self.model
+        cap = min(request.max_output_tokens or quirks.cap, quirks.cap)
+        api = chat
+        if quirks.api == "responses":
+            api, cap = responses, max(cap, responses.SMALLEST_CAP)
+        fields = api.body(model, adapt(request, quirks), quirks, cap)
+        body = orjson.dumps({**fields, "stream": quirks.stream, **(model.extra_body or {})})
+        draft = Draft(request, listener, native_tools=quirks.native_tools)
+
+        # No token is shorter than a byte.
+        most = Charge(
+            len(body), cap, self._price.at_most(len(body), cap) if self._price else None, estimated=True
+        )
+        attempt = await meter.reserve(model.name, most)
+        try:
+            await self._exchange(api.PATH, body, Stream(api.Reader(draft).read), draft)
+            reply, charge = draft.reply(model.name), draft.charge(body, cap, self._price)
+        except Failure as failure:
+            failure.detail = self._printable(failure.detail)
+            meter.fail(attempt, failure.cause.value, failure.detail, charged=failure.charged)
+            draft.retract()
+            raise
+        except BaseException as error:
+            code = "cancelled" if isinstance(error, asyncio.CancelledError) else "internal"
+            meter.fail(attempt, code, type(error).__name__, charged=True)
+            raise
+        meter.settle(attempt, reply, charge)
+        return reply
+
+    async def _exchange(self, path: str, body: bytes, stream: Stream, draft: Draft) -> None:
+        now = asyncio.get_running_loop().time
+        patience = self.model.timeout
+        # The timer is set a little late, so that it is moved now and then rather than at every chunk.
+        slack = min(1, patience / 10)
+        due = now() + patience + slack
+
+        def feed(chunk: bytes) -> None:
+            nonlocal due
+            if not stream.feed(chunk) or timer.expired():
+                return
+            if stream.ended or draft.complete:
+                timer.reschedule(now() + LINGER)
+            elif now() + patience > due:
+                timer.reschedule(due := now() + patience + slack)
+
+        try:
+            async with asyncio.timeout_at(due) as timer:
+                await self._transport.send(path, body, feed)
+            stream.close()
+        except TimeoutError:
+            if not (stream.ended or draft.complete):
+                raise Failure(Cause.TIMEOUT, f"nothing came for {patience:g} s") from None
+        except Failure as failure:
+            # A connection that drops after the reply's end has lost nothing.
+            if failure.cause is not Cause.CONNECTION or not (stream.ended or draft.complete):
+                raise
+        draft.complete |= stream.ended
+
+    def _printable(self, detail: str) -> str:
+        """Servers quote the key that they refuse."""
+        for secret in self.model.secrets:
+            detail = detail.replace(secret, "[secret]")
+        return " ".join(KEY_LIKE.sub("[secret]", detail).split())[:LONGEST_DETAIL]
+
+
+async def _acquire(limit: asyncio.Semaphore | AsyncLimiter, free: bool, meter: Meter) -> None:
+    if free:
+        await limit.acquire()
+    else:
+        with meter.waiting():
+            await limit.acquire()
+
+
+async def _wait(failure: Failure, failures: int, meter: Meter) -> None:
+    # Calls that were refused together spread out more each time, or they would be refused together again.
+    seconds = (
+        backoff(failures - 1) if failure.wait is None else failure.wait * random.uniform(1, 1 + failures / 4)
+    )
+    if seconds and (failure.cause is Cause.RATE_LIMIT or failure.wait):
+        with meter.waiting():
+            await asyncio.sleep(seconds)
+    else:
+        await asyncio.sleep(seconds)

@@ -1,0 +1,119 @@
+"""How "OpenAI-compatible" servers differ: what is known beforehand, and what their refusals teach."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from headwaiter.models.failures import Cause, Failure
+from headwaiter.models.model import Model
+
+
+@dataclass(frozen=True, slots=True)
+class Quirks:
+    cap: int
+    api: Literal["chat", "responses"] = "chat"
+    cap_fields: tuple[str, ...] = ("max_tokens", "max_completion_tokens")
+    """Both, until one is refused: many servers silently ignore the one that they do not know."""
+    stream: bool = True
+    stream_options: bool = True
+    native_tools: bool = True
+    tool_choice: bool = True
+    strict: bool = True
+    output: Literal["json_schema", "json_object", "text"] = "json_schema"
+    carry: bool = True
+    """Reasoning and signatures go back with the turns that they came with."""
+    needs_reasoning: bool = False
+    needs_signature: bool = False
+    """A turn that another model wrote has neither, so it gets a stand-in."""
+    plain_roles: bool = False
+    """The chat template has no system role, and wants user and assistant to alternate."""
+
+
+Change = dict[str, Any]
+NEW_CAP: Change = {"cap_fields": ("max_completion_tokens",)}
+OLD_CAP: Change = {"cap_fields": ("max_tokens",)}
+
+# Matched against "NAME URL". These only save the refused call that would teach the same.
+KNOWN: dict[str, Change] = {
+    r"^(gpt-(5\.([4-9]|\d\d)|[6-9])|(gpt-|o\d)\S*-(pro|codex|deep-research)|codex-)": {"api": "responses"},
+    r"//(api\.openai\.com|[^/]+\.azure\.com|api\.groq\.com|api\.cerebras\.ai)": NEW_CAP,
+    r"//(api\.(mistral\.ai|anthropic\.com|deepseek\.com)|[^/]+\.googleapis\.com)": OLD_CAP,
+    r"//api\.deepseek\.com": {"output": "json_object", "tool_choice": False},
+}
+
+
+def _smaller_cap(quirks: Quirks, said: str) -> Change:
+    limits = [int(number) for number in re.findall(r"\b\d{3,6}\b", said)]
+    return {"cap": max((limit for limit in limits if 512 <= limit < quirks.cap), default=quirks.cap)}
+
+
+def _cap_within_window(quirks: Quirks, said: str) -> Change:
+    window = re.search(r"context length (?:is|of) (?:only )?(\d{4,})", said)
+    return {"cap": min(quirks.cap, int(window[1]) // 4)} if window else {}
+
+
+def _other_cap_field(quirks: Quirks, said: str) -> Change:
+    named_first = re.findall(r"max_(?:completion_)?tokens", said.lower())[0]
+    return NEW_CAP if named_first == "max_tokens" else OLD_CAP
+
+
+def _looser_output(quirks: Quirks, said: str) -> Change:
+    return {"output": "json_object" if quirks.output == "json_schema" else "text"}
+
+
+# The words of a refusal, and what to send instead. The first that changes anything is tried.
+LESSONS: dict[str, Change | Callable[[Quirks, str], Change]] = {
+    r"v1/responses|responses api|chatCompletion operation does not work": {"api": "responses"},
+    r"max_\w*tokens.*(too large|less than|at most|range|maximum|exceed|between|>)|range of max_tokens": (
+        _smaller_cap
+    ),
+    r"^(?!.*(too large|less than|at most|range|maximum|exceed|between)).*max_(completion_)?tokens": (
+        _other_cap_field
+    ),
+    r"stream_options|include_usage": {"stream_options": False},
+    r"verified to stream|stream\w*\W+(is |are )?(not |un)supported|not support stream|\"param\":\"stream\"": {
+        "stream": False
+    },
+    r"tool.choice": {"tool_choice": False},
+    r"not support (tools|function.call)|(tools?|tool.calling|tool use|function.calling)\W+(is |are )?not "
+    r"(supported|enabled)|support tool use|enable-auto-tool-choice|tools param requires": {
+        "native_tools": False
+    },
+    r"\bstrict\b|invalid schema|additionalProperties|function_declarations": {"strict": False},
+    r"response.format|json.(schema|object|mode)|text\.format|structured.output|grammar": _looser_output,
+    r"thought.signature": {"needs_signature": True},
+    r"reasoning_content.*(missing|passed back|required)|missing.*reasoning_content": {
+        "needs_reasoning": True
+    },
+    r"reasoning_(content|details)|'reasoning'|extra_content|encrypted.content": {"carry": False},
+    r"roles must alternate|system role|support 'system'|developer instruction|successive user": {
+        "plain_roles": True
+    },
+}
+# Failures that tell more by their cause than by their words.
+LESSONS_BY_CAUSE: dict[Cause, dict[str, Change | Callable[[Quirks, str], Change]]] = {
+    Cause.BAD_REQUEST: LESSONS,
+    # llama.cpp answers 500 to what its chat template cannot take.
+    Cause.SERVER: LESSONS,
+    Cause.NOT_FOUND: {**LESSONS, r"^(?!.*model)": {"api": "chat"}},
+    # vLLM counts the cap against the window, so the cap alone can be what does not fit.
+    Cause.CONTEXT: {r"in the completion|for the completion|max_tokens|output tokens": _cap_within_window},
+}
+
+
+def known(model: Model) -> Quirks:
+    quirks = Quirks(cap=model.max_output_tokens, native_tools=model.tools == "native")
+    for pattern, change in KNOWN.items():
+        if re.search(pattern, f"{model.name} {model.url}"):
+            quirks = replace(quirks, **change)
+    return replace(quirks, api=model.api or quirks.api)
+
+
+def remedies(model: Model, quirks: Quirks, failure: Failure) -> Iterator[Quirks]:
+    """Other ways to ask that the failure suggests, best first."""
+    for words, lesson in LESSONS_BY_CAUSE.get(failure.cause, {}).items():
+        if re.search(words, failure.said, re.IGNORECASE | re.DOTALL):
+            remedy = replace(quirks, **(lesson(quirks, failure.said) if callable(lesson) else lesson))
+            if model.api in (None, remedy.api):
+                yield remedy

@@ -1,0 +1,177 @@
+"""The Responses API: a request's body, and its reply read into a draft."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from headwaiter.models.draft import Draft
+from headwaiter.models.failures import Cause, Failure, reported
+from headwaiter.models.model import Model
+from headwaiter.models.quirks import Quirks
+from headwaiter.models.request import Request, Shape, ToolOutput, Turn, User
+from headwaiter.models.stand_ins import echoed
+from headwaiter.models.strict import wire_schema
+
+if TYPE_CHECKING:
+    from openai.types import responses as api
+    from openai.types.responses.response_create_params import ResponseCreateParamsBase
+
+PATH = "/responses"
+SMALLEST_CAP = 16
+# Settings that Chat Completions takes at the top, and where they go here.
+MOVED = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
+ENDS = {"response.completed", "response.incomplete", "response.failed"}
+
+
+def body(model: Model, request: Request, quirks: Quirks, cap: int) -> dict[str, Any]:
+    items = [item for turn in request.turns for item in _items(turn, model.name, quirks)]
+    if request.system:
+        # Not `instructions`: JSON mode looks for the word "JSON" in the input alone.
+        items.insert(0, {"role": "system", "content": request.system})
+    # The journal is the record, so the provider keeps none, and reasoning travels with each request.
+    fields: ResponseCreateParamsBase = {
+        "model": model.name,
+        "input": items,
+        "max_output_tokens": cap,
+        "store": False,
+    }
+    if request.tools:
+        fields["tools"] = _tools(request.tools, quirks.strict)
+        if quirks.tool_choice:
+            fields["tool_choice"] = "required"
+        if quirks.carry:
+            fields["include"] = ["reasoning.encrypted_content"]
+    if request.output and quirks.output == "json_schema":
+        fields["text"] = {"format": _format(request.output, quirks.strict)}
+    elif request.output and quirks.output == "json_object":
+        fields["text"] = {"format": {"type": "json_object"}}
+    return _with_settings({**fields}, model)
+
+
+def _with_settings(fields: dict[str, Any], model: Model) -> dict[str, Any]:
+    for name, value in (model.settings or {}).items():
+        if name in MOVED:
+            name, inner = MOVED[name]
+            value = {inner: value}
+        fields[name] = fields.get(name, {}) | value if isinstance(value, dict) else value
+    return fields
+
+
+def _items(turn: Turn, model: str, quirks: Quirks) -> Iterator[api.ResponseInputItemParam]:
+    if isinstance(turn, User):
+        yield {"role": "user", "content": turn.text}
+    elif isinstance(turn, ToolOutput):
+        yield {"type": "function_call_output", "call_id": turn.call_id, "output": turn.text}
+    else:
+        carry = turn.carry if turn.carry and quirks.carry and turn.carry["model"] == model else {}
+        yield from carry.get("reasoning", ())
+        if turn.text or not turn.calls:
+            message: api.EasyInputMessageParam = {"role": "assistant", "content": turn.text or "(nothing)"}
+            if "phase" in carry:
+                message["phase"] = carry["phase"]
+            yield message
+        for call in turn.calls:
+            yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": echoed(call)}
+
+
+@lru_cache(maxsize=1024)
+def _tools(tools: tuple[Shape, ...], strict: bool) -> Any:
+    listed: list[api.FunctionToolParam] = []
+    for tool in tools:
+        schema, is_strict = wire_schema(tool, strict)
+        listed.append(
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": schema,
+                "strict": is_strict,
+            }
+        )
+    return orjson.Fragment(orjson.dumps(listed))
+
+
+@lru_cache(maxsize=1024)
+def _format(output: Shape, strict: bool) -> Any:
+    schema, is_strict = wire_schema(output, strict)
+    form: api.ResponseFormatTextJSONSchemaConfigParam = {
+        "type": "json_schema",
+        "name": output.name,
+        "schema": schema,
+        "strict": is_strict,
+    }
+    return orjson.Fragment(orjson.dumps(form))
+
+
+class Reader:
+    """Reads a stream's events, or a whole response."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._calls: dict[int | None, int] = {}
+        self._commentary: set[int | None] = set()
+
+    def read(self, event: dict[str, Any]) -> None:
+        kind, index = event.get("type"), event.get("output_index")
+        if kind == "response.output_text.delta":
+            if index not in self._commentary:
+                self._draft.write(event["delta"])
+        elif kind == "response.function_call_arguments.delta":
+            if index in self._calls:
+                self._draft.write_arguments(self._calls[index], event["delta"])
+        elif kind == "response.output_item.added":
+            self._open(index, event["item"])
+        elif kind == "response.output_item.done":
+            self._close(index, event["item"])
+        elif kind in ENDS:
+            self._end(event["response"])
+        elif kind == "error" or event.get("error"):
+            raise reported(event)
+        elif "output" in event:
+            self._end(event)
+
+    def _open(self, index: int | None, item: dict[str, Any]) -> None:
+        if item.get("type") == "function_call":
+            self._calls[index] = self._draft.open_call(item.get("call_id") or "", item.get("name") or "")
+        elif item.get("phase") == "commentary":
+            self._commentary.add(index)
+
+    def _close(self, index: int | None, item: dict[str, Any]) -> None:
+        """Take from a finished item whatever its deltas did not bring."""
+        draft, kind = self._draft, item.get("type")
+        if kind == "function_call":
+            if index not in self._calls:
+                self._open(index, item)
+            at = self._calls[index]
+            draft.calls[at].name = item.get("name") or draft.calls[at].name
+            if item.get("arguments") and not draft.calls[at].arguments:
+                draft.write_arguments(at, item["arguments"])
+        elif kind == "reasoning" and item.get("encrypted_content"):
+            kept = {key: item[key] for key in ("type", "id", "encrypted_content") if key in item}
+            kept["summary"] = item.get("summary") or []
+            if kept not in draft.carry.setdefault("reasoning", []):
+                draft.carry["reasoning"].append(kept)
+        elif kind == "message" and item.get("phase") != "commentary":
+            parts = item.get("content") or ()
+            draft.refusal = "".join(part.get("refusal") or "" for part in parts)
+            if item.get("phase"):
+                draft.carry["phase"] = item["phase"]
+            if not draft.has_text:
+                draft.write("".join(part.get("text") or "" for part in parts))
+
+    def _end(self, response: dict[str, Any]) -> None:
+        if response.get("error") or response.get("status") == "failed":
+            raise reported(response.get("error") or "the response failed")
+        if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
+            raise Failure(Cause.FILTER, "the reply ended with content_filter")
+        draft = self._draft
+        if not (draft.has_text or draft.calls):
+            for index, item in enumerate(response.get("output") or ()):
+                self._close(index, item)
+        draft.usage = response.get("usage") or {}
+        draft.cut_off = response.get("status") == "incomplete"
+        draft.complete = True

@@ -1,0 +1,137 @@
+"""The two ways that a request's bytes reach a server: straight over aiohttp, or through the user's client."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from headwaiter.models import chat, responses
+from headwaiter.models.failures import Cause, Failure, refused
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+Feed = Callable[[bytes], None]
+CONNECT_SECONDS = 10
+LARGEST_ERROR = 2**16
+NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+class Transport(Protocol):
+    async def send(self, path: str, body: bytes, feed: Feed) -> None:
+        """Post the body and feed the reply's bytes as they come. Raises Failure."""
+
+
+class Pool:
+    """The connections that all models share."""
+
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                # Admission and each model's own limits bound the load. A limit here would be a hidden queue.
+                connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._session
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+
+class Direct:
+    def __init__(self, pool: Pool, base_url: str, key: str, headers: Mapping[str, str]) -> None:
+        base = URL(base_url)
+        root = base.path.rstrip("/").removesuffix(chat.PATH).removesuffix(responses.PATH)
+        self._pool = pool
+        self._urls = {
+            path: base.with_path(root + path, keep_query=True) for path in (chat.PATH, responses.PATH)
+        }
+        self._headers = {"Content-Type": "application/json", "User-Agent": "headwaiter"}
+        if key and not base.user:
+            self._headers["Authorization"] = f"Bearer {key}"
+        self._headers |= {name.title(): value for name, value in headers.items()}
+        self._proxy = _proxy_for(base)
+
+    async def send(self, path: str, body: bytes, feed: Feed) -> None:
+        try:
+            async with self._pool.session.post(
+                self._urls[path], data=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
+            ) as response:
+                if response.status >= 300:
+                    raise refused(response.status, response.headers, await _error_body(response))
+                while chunk := await response.content.readany():
+                    feed(chunk)
+        except (aiohttp.ClientError, OSError) as error:
+            # This one's text has the URL, and with it any password for the proxy.
+            detail = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            raise Failure(
+                Cause.CONNECTION, detail or type(error).__name__, charged=not isinstance(error, NEVER_SENT)
+            ) from None
+
+
+async def _error_body(response: aiohttp.ClientResponse) -> bytes:
+    body = b""
+    while len(body) < LARGEST_ERROR and (chunk := await response.content.readany()):
+        body += chunk
+    return body
+
+
+def _proxy_for(url: URL) -> URL | None:
+    """Read once: aiohttp's `trust_env` would do it in a thread for every request."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.host_port_subcomponent or ""):
+        return None
+    return URL(proxy if "://" in proxy else f"http://{proxy}")
+
+
+class ThroughClient:
+    def __init__(self, client: AsyncOpenAI, model: str, headers: Mapping[str, str]) -> None:
+        import openai
+
+        self._client = client
+        self._headers = dict(headers)
+        self._paths = {}
+        # Azure's client would take the deployment from the body, which it cannot read once that is bytes.
+        if isinstance(client, openai.AsyncAzureOpenAI) and "/deployments" not in client.base_url.path:
+            self._paths[chat.PATH] = f"/deployments/{quote(model, safe='')}{chat.PATH}"
+
+    async def send(self, path: str, body: bytes, feed: Feed) -> None:
+        import httpx2
+        import openai
+
+        try:
+            stream = await self._client.post(
+                self._paths.get(path, path),
+                content=body,
+                cast_to=object,
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+                # A retry of the client's own would be a call that no budget had reserved.
+                options={"max_retries": 0, "headers": self._headers, "security": {"bearer_auth": True}},
+            )
+            try:
+                async for chunk in stream.response.aiter_bytes():
+                    feed(chunk)
+            finally:
+                await stream.response.aclose()
+        except openai.APIStatusError as error:
+            raise refused(error.status_code, error.response.headers, error.response.content) from None
+        except (openai.APIConnectionError, httpx2.RequestError, OSError) as error:
+            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+            never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout)
+            raise Failure(Cause.CONNECTION, str(cause or "") or repr(error), charged=not never_sent) from None
+        except openai.OpenAIError as error:
+            raise Failure(Cause.AUTH, str(error), charged=False) from None
