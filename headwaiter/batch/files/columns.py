@@ -21,16 +21,19 @@ TEXT_NAMES = _names(
     "text, comment, comments, feedback, review, reviews, review text, review body, message, body, content, "
     "verbatim, complaint, utterance, tweet, kommentar, nachricht, commentaire, texte, avis, comentario, "
     "comentário, texto, mensaje, commento, testo, tekst, opmerking, komentarz, yorum, текст, отзыв, "
-    "комментарий, تعليق, 评论, 評論, 内容, 內容, 评论内容, 反馈, 反馈内容, 文本, 评价, コメント, 本文, レビュー, 내용, 리뷰, 의견"
+    "комментарий, تعليق, 评论, 評論, 内容, 內容, 评论内容, 反馈, 反馈内容, "
+    "文本, 评价, コメント, 本文, レビュー, 내용, 리뷰, 의견"
 )
 # These may as well hold a colleague's words, so they only count where no better name is there.
 WEAK_TEXT_NAMES = _names("description, details, response, answer, note, notes, question, sentence, query")
 LABEL_NAMES = _names(
     "label, label text, label name, labels, category, intent, class, topic, theme, tag, type, sentiment, "
-    "kategorie, catégorie, categoría, categoria, etiqueta, категория, метка, 标签, 標籤, 类别, 分类, ラベル, カテゴリ, 라벨"
+    "kategorie, catégorie, categoría, categoria, etiqueta, категория, метка, "
+    "标签, 標籤, 类别, 分类, ラベル, カテゴリ, 라벨"
 )
 DATE_NAMES = _names(
-    "date, created, submitted, received, timestamp, time, day, at, datum, fecha, data, дата, 日期, 时间, 日付, 날짜"
+    "date, created, submitted, received, timestamp, time, day, at, datum, fecha, data, "
+    "дата, 日期, 时间, 日付, 날짜"
 )
 
 # Scripts written without spaces: two characters make about a word.

@@ -75,7 +75,7 @@ def is_known(cell: Any, known: Sequence[str]) -> bool:
 def split_header(
     grid: Grid, rows: Iterable[Numbered], known: Sequence[str]
 ) -> tuple[Row, Iterator[Numbered]]:
-    """The header, or no cells if there is none, and the rows under it. Titles above and blank rows are left."""
+    """The header, empty if there is none, and the rows under it. Titles and blank rows are left out."""
     # A lone "" is how a table of one column writes an empty cell.
     rows = (numbered for numbered in rows if any(map(is_filled, numbered[1])) or numbered[1] == [""])
     head = list(islice(rows, HEAD_ROWS))

@@ -40,7 +40,7 @@ def read_json(text: Text, name: str) -> Grid:
         return [record.get(key) for key in header]
 
     grid = Grid(name)
-    grid.fill(header, map(row, _unwrapped(_values(text.open(), name), grid)))
+    grid.fill(header, map(row, _unwrapped(_values(text.open(newline=None), name), grid)))
     return grid
 
 

@@ -89,7 +89,7 @@ def _load(data: bytes, name: str) -> Any:
     suffix = PurePath(name).suffix.lower()
     if data.startswith(ZIP) or suffix in (".csv", ".tsv"):
         return _load_table(data, name)
-    text = io.StringIO(decode(data, name).open().read().replace("\xa0", " "), newline=None).read()
+    text = decode(data, name).open(newline=None).read().replace("\xa0", " ")
     if suffix in (".yaml", ".yml", ".json") or LOOKS_LIKE_YAML.search(text):
         loaded = _load_yaml(text, name)
         if not isinstance(loaded, str):
@@ -129,7 +129,7 @@ def _load_yaml(text: str, name: str) -> Any:
 
 
 def _entries(loaded: Any, name: str) -> Iterator[dict[str, Any]]:
-    """Each label's fields, from a mapping by name or from a list, either of which may stand under `labels`."""
+    """Each label's fields, from a mapping by name or from a list; either may stand under `labels`."""
     if isinstance(loaded, dict) and [plain(key) for key in loaded] == ["labels"]:
         (loaded,) = loaded.values()
     items = [loaded] if isinstance(loaded, dict | str) else loaded

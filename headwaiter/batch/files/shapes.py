@@ -22,7 +22,7 @@ class Label:
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A labelled text. `source` is set only if it was read from a job's output, and says who labelled it then."""
+    """A labelled text. If it was read from a job's output, `source` says who labelled it then."""
 
     text: str
     label: str

@@ -6,26 +6,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from headwaiter.errors import BadInput
 
 MAX_BYTES = 200 * 2**20
 
-# What spreadsheets and editors save. Offered every code page, the detector takes short files for rare ones.
-ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "cp932",
-    "gb18030",
-    "big5",
-    "cp949",
-    "cp874",
-]
-ENCODINGS += [f"cp{page}" for page in range(1250, 1259)]
 CODE_FENCE = re.compile(rb"\s*```\w*[ \t]*[\r\n]+(.*[\r\n])```\s*", re.DOTALL)
 
 
@@ -53,8 +39,9 @@ class Text:
     data: bytes
     encoding: str
 
-    def open(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+    def open(self, newline: str | None = "") -> io.TextIOWrapper:
+        # A file that was cut off in the middle of a character shows a mark there.
+        return io.TextIOWrapper(io.BytesIO(self.data), self.encoding, "replace", newline)
 
     def head(self) -> str:
         return self.open().read(200_000)
@@ -63,7 +50,13 @@ class Text:
 def decode(data: bytes, name: str) -> Text:
     if fenced := CODE_FENCE.fullmatch(data):
         data = fenced[1]
-    match = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
+    encoding = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=MAX_BYTES,
+        compat_names=False,
+        no_match_encoding=None,
+    )["encoding"]
+    if encoding is None:
         raise BadInput(f"{name} is not text in a known encoding. Save it as CSV UTF-8 or as XLSX.")
-    return Text(data, "utf_8_sig" if match.bom and match.encoding == "utf_8" else match.encoding)
+    return Text(data, encoding)

@@ -101,7 +101,7 @@ def _read_text(data: bytes, name: str, known: Sequence[str]) -> Grid:
         grid = read_json(text, name)
     else:
         grid = read_delimited(text, name, known, declared=declared)
-    grid.from_spreadsheet = text.encoding not in ("utf_8", "ascii")
+    grid.from_spreadsheet = text.encoding not in ("utf-8", "ascii")
     if not text.encoding.startswith(("utf", "ascii")):
         grid.notes.append(
             f"The file is not UTF-8 and was read as {text.encoding}. If letters look wrong, save it as UTF-8."
