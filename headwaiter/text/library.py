@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import chardet
 import numpy as np
 import orjson
-from charset_normalizer import from_bytes
 
 from headwaiter.errors import BadInput
 from headwaiter.text.embedder import Vectors, load_embedder
@@ -118,9 +118,9 @@ class Library:
             raise BadInput(
                 f"{error.filename} cannot be read: {error.strerror}. Fix it or move it out."
             ) from error
-        return split_passages(
-            os.fsencode(source).decode(errors="replace"), str(from_bytes(content).best() or "")
-        )
+        encoding = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+        text = content.decode(encoding, errors="replace") if encoding else ""
+        return split_passages(os.fsencode(source).decode(errors="replace"), text)
 
     def _load(self, source: str) -> _Document:
         """An entry is a line of JSON and then the vectors. One that is missing or damaged is made again."""

@@ -133,3 +133,9 @@ def test_rank_gives_only_the_texts_that_fit_best_first():
     assert rank("what is my delivery address?", texts, 5) == [2, 1]
     assert rank("what is my delivery address?", texts, 1) == [2]
     assert rank("boil an egg", texts, 5) == rank("anything", [], 5) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
+def test_documents_are_read_in_their_own_encoding(folder, encoding):
+    (folder / "发票.md").write_text(DOCUMENTS["发票.md"], encoding=encoding)
+    assert open_library(folder).search("怎么开发票？", 1)[0].heading == "发票"
