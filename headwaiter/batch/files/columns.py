@@ -27,7 +27,7 @@ TEXT_NAMES = _names(
 # These may as well hold a colleague's words, so they only count where no better name is there.
 WEAK_TEXT_NAMES = _names("description, details, response, answer, note, notes, question, sentence, query")
 LABEL_NAMES = _names(
-    "label, label text, label name, labels, category, intent, class, topic, theme, tag, type, sentiment, "
+    "label, labels, category, intent, class, topic, theme, tag, type, sentiment, "
     "kategorie, catégorie, categoría, categoria, etiqueta, категория, метка, "
     "标签, 標籤, 类别, 分类, ラベル, カテゴリ, 라벨"
 )

@@ -47,7 +47,11 @@ def read_examples(data: bytes, name: str, *, column: str | None = None) -> list[
 
 
 def _pick_columns(grid: Grid, preferred: str | None) -> tuple[str, str]:
-    label = find_column(grid.columns, *LABEL_NAMES)
+    # Data sets that number their labels often spell them out in a second column.
+    spelled_out = () if is_output(grid) else ("label text", "label name")
+    label = find_column(grid.columns, *spelled_out, "label")
+    likely = [column for column in grid.columns if plain(column) in LABEL_NAMES]
+    label = label or (likely[0] if len(likely) == 1 else None)
     taken = ADDED_COLUMNS if is_output(grid) else (label, find_column(grid.columns, "severity"))
     rest = {column: cells for column, cells in grid.samples.items() if column not in taken}
     advice = f'Name its columns "text" and "label"; they are {listing(grid.columns)}.'

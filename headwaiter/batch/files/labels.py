@@ -24,7 +24,7 @@ ALIASES = {"label": "name", "example": "examples"}
 LOOKS_LIKE_YAML = re.compile(
     r'\A\s*(\{|\[\s*["{])|^(- |---|\s+(description|examples|severity):)', re.MULTILINE
 )
-NO_SEVERITY = ("", "-", "~", "null", "none", "n/a", "na", "nan")
+NO_SEVERITY = ("", "~", "null", "none", "n/a", "na", "nan")
 PREFACE = """\
 # Labels for `headwaiter classify --labels`. Rename, merge, add or delete them as you see fit.
 # Each may have a description, examples and a severity (low, medium, high or critical).
@@ -75,12 +75,12 @@ def label_name(cell: Any, where: str) -> str:
 
 
 def read_severity(cell: Any, where: str) -> Severity | None:
-    word = tidy(cell).casefold()
+    word = plain(cell)
     if word in NO_SEVERITY:
         return None
     if word not in SEVERITIES:
         raise BadInput(
-            f"{where}: {listing([word])} is not a severity. Use {', '.join(SEVERITIES)} or nothing."
+            f"{where}: {listing([tidy(cell)])} is not a severity. Use {', '.join(SEVERITIES)} or nothing."
         )
     return word
 

@@ -12,6 +12,8 @@ from headwaiter.errors import BadInput
 
 MAX_BYTES = 200 * 2**20
 
+# Below this the detector is guessing, as with a file that was joined from two encodings.
+MIN_CONFIDENCE = 0.005
 CODE_FENCE = re.compile(rb"\s*```\w*[ \t]*[\r\n]+(.*[\r\n])```\s*", re.DOTALL)
 
 
@@ -50,13 +52,13 @@ class Text:
 def decode(data: bytes, name: str) -> Text:
     if fenced := CODE_FENCE.fullmatch(data):
         data = fenced[1]
-    encoding = chardet.detect(
+    found = chardet.detect(
         data,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=MAX_BYTES,
         compat_names=False,
         no_match_encoding=None,
-    )["encoding"]
-    if encoding is None:
-        raise BadInput(f"{name} is not text in a known encoding. Save it as CSV UTF-8 or as XLSX.")
-    return Text(data, encoding)
+    )
+    if found["encoding"] is None or found["confidence"] < MIN_CONFIDENCE:
+        raise BadInput(f"{name} is not text in one known encoding. Save it as CSV UTF-8 or as XLSX.")
+    return Text(data, found["encoding"])

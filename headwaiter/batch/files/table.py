@@ -32,9 +32,11 @@ class Table:
         self.columns = grid.columns
         self.text_column = text_column
         self.date_column = pick_date_column(grid.samples)
-        self.notes = tuple(grid.notes)  # sentences for the user on how the file was read
         self.from_spreadsheet = grid.from_spreadsheet
         self._grid = grid
+        self.notes = tuple(grid.notes)  # sentences for the user on how the file was read
+        if blank := sum(not text for text in self.texts()):
+            self.notes += (f'Rows with nothing in "{text_column}": {blank:,}.',)
 
     def __len__(self) -> int:
         return self._grid.count
@@ -69,8 +71,8 @@ def read_table(data: bytes, name: str, *, column: str | None = None, sheet: str 
 
 
 def is_output(grid: Grid) -> bool:
-    """Whether a job wrote this table."""
-    return set(ADDED_COLUMNS) < set(grid.columns)
+    """Whether a job wrote this table. A person may since have deleted some of its columns."""
+    return {"label", "source", "needs_review"} < set(grid.columns)
 
 
 def read_grid(data: bytes, name: str, known: Sequence[str], sheet: str | None = None) -> Grid:

@@ -8,7 +8,7 @@ from headwaiter.batch.report import wording as say
 from headwaiter.batch.report.summary import Finding, Summary
 
 SHOWN_LABELS = 12
-BAR_WIDTH = 20
+BAR_WIDTH = 18
 # Each severity has a shade as well as a colour, for terminals and eyes without colour.
 SHADES = {
     "critical": ("█", "red"),
@@ -83,6 +83,5 @@ def _cost(summary: Summary) -> Text:
     if summary.model is None:
         return Text("No language model was used, so this cost nothing.")
     tokens = say.count(summary.input_tokens + summary.output_tokens, "token")
-    return Text(
-        f"Cost: {say.cost(summary).lower()} for {tokens} in {say.count(summary.model_calls, 'call')} to {summary.model}."
-    )
+    calls = say.count(summary.model_calls, "call")
+    return Text(f"Cost: {say.cost(summary).lower()} for {tokens} in {calls} to {summary.model}.")

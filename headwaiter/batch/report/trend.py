@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from headwaiter.batch.files import Severity
+from headwaiter.batch.files import SEVERITIES, Severity
 
 Unit = Literal["day", "week", "month", "year"]
 
@@ -19,6 +19,7 @@ UNITS: dict[Unit, tuple[float, Callable[[date], date]]] = {
     "month": (1830, lambda day: day.replace(day=1)),
     "year": (math.inf, lambda day: day.replace(month=1, day=1)),
 }
+RANKS = {severity: rank for rank, severity in enumerate((None, *SEVERITIES))}
 # Standard errors. More than the usual two, since every label gets its chance to move by luck.
 SIGNIFICANT = 2.6
 
@@ -65,7 +66,8 @@ def find_trend(mentions: Mapping[Mention, int]) -> Trend | None:
     places = {start: place for place, start in enumerate(starts)}
     periods = [Period(start=start) for start in starts]
     by_label: dict[str, list[int]] = {}
-    for (day, label, severity), count in mentions.items():
+    # The worst first, so that every period stacks its severities in the same order.
+    for (day, label, severity), count in sorted(mentions.items(), key=lambda item: -RANKS[item[0].severity]):
         if first <= day <= last:
             place = places[start_of(day)]
             by_label.setdefault(label, [0] * len(starts))[place] += count

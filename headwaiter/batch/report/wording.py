@@ -44,7 +44,8 @@ def urgency(finding: Finding) -> str:
 
 
 def change(moved: Change) -> str:
-    return f"{'up' if moved.after > moved.before else 'down'} from {percent(moved.before)} to {percent(moved.after)}"
+    direction = "up" if moved.after > moved.before else "down"
+    return f"{direction} from {percent(moved.before)} to {percent(moved.after)}"
 
 
 def cascade(taken: Cascade) -> str:
