@@ -1,0 +1,128 @@
+"""Gets the model's answer for each text: once, many requests at a time, with drift checks in between."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count, islice
+
+from headwaiter.batch import drift
+from headwaiter.batch.cues import gives_orders
+from headwaiter.batch.notebook import Answer, Check, Notebook
+from headwaiter.batch.packs import Packer
+from headwaiter.batch.replies import Ask
+from headwaiter.models import ContentRefused, ContextTooLong
+
+# The model's own `concurrency` and `requests_per_minute` hold these back further.
+AT_ONCE = 40
+# So few rows are cheap enough to try again after a reply that held nothing for them.
+FEW_ROWS = 4
+TRIES = 2
+
+Errand = Callable[[], Awaitable[None]]
+
+
+async def run_errands(errands: Iterable[Errand]) -> None:
+    """After a failure none is begun, but those under way may finish: they are being paid for."""
+    waiting = iter(errands)
+    failures: list[Exception] = []
+
+    async def work() -> None:
+        while not failures and (errand := next(waiting, None)):
+            try:
+                await errand()
+            except Exception as failure:  # noqa: BLE001 - raised below
+                failures.append(failure)
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(AT_ONCE):
+            group.create_task(work())
+            await asyncio.sleep(0)  # Making a request takes a moment, and live runs share the loop.
+    if failures:
+        raise failures[0]
+
+
+class Asker:
+    """`texts` are all that it may be asked about, in random order."""
+
+    def __init__(self, ask: Ask, packer: Packer, notebook: Notebook, texts: Sequence[str]) -> None:
+        self._ask, self._packer, self._notebook = ask, packer, notebook
+        self._interval = drift.interval(len(texts))
+        harmless = islice((text for text in texts if not gives_orders(text)), drift.PANEL)
+        self._panel = next(packer.packs(harmless), []) if len(texts) >= drift.LONG_JOB else []
+        answered = [answer.turn for answer in notebook.answers.values()]
+        checked = max((check.turn for check in notebook.checks), default=0)
+        self._unchecked = sum(turn > checked for turn in answered)
+        self._turns = count(max([checked, *answered]) + 1)
+
+    async def label(self, texts: Iterable[str]) -> None:
+        """Put an answer in the notebook for each text that has none."""
+        new = (text for text in texts if text not in self._notebook.answers)
+        await run_errands(self._errands(self._packer.packs(new)))
+
+    async def label_apart(self, texts: Iterable[str]) -> None:
+        """Replace the texts' answers with those that they get alone."""
+        await run_errands(self._errands([text] for text in texts))
+
+    async def finish(self) -> None:
+        if self._panel and self._unchecked:
+            await self._check()
+
+    def _errands(self, packs: Iterable[list[str]]) -> Iterator[Errand]:
+        begun = bool(self._notebook.checks)
+        for pack in packs:
+            if self._panel and (not begun or self._unchecked >= self._interval):
+                yield partial(self._check, confirm=begun)
+                begun, self._unchecked = True, 0
+            self._unchecked += len(pack)
+            yield partial(self._settle, pack)
+
+    async def _settle(self, pack: list[str]) -> None:
+        left, refused = await self._try(pack)
+        await self._try_again(left, refused, TRIES)
+
+    async def _try_again(self, left: dict[str, Answer], refused: bool, tries: int) -> None:
+        """Ask in halves for as long as that helps, so that a row that spoils a request ends up alone."""
+        texts = list(left)
+        if not tries or not texts or (refused and len(texts) == 1):
+            self._notebook.add_answers(left)
+            return
+        halves = [await self._try(half) for half in (texts[::2], texts[1::2]) if half]
+        if sum(len(rest) for rest, _ in halves) == len(texts):
+            tries = tries - 1 if len(texts) <= FEW_ROWS else 0
+        for rest, refused in halves:
+            best = {text: answer if answer.label else left[text] for text, answer in rest.items()}
+            await self._try_again(best, refused, TRIES if refused else tries)
+
+    async def _try(self, pack: list[str]) -> tuple[dict[str, Answer], bool]:
+        """Note the sound answers. Return what the other texts got, and whether the pack was refused."""
+        nothing = Answer(turn=next(self._turns))
+        answers = await self._request(pack, nothing.turn)
+        sound = {text: answer for text, answer in (answers or {}).items() if answer.quote}
+        self._notebook.add_answers(sound)
+        return {
+            text: (answers or {}).get(text, nothing) for text in pack if text not in sound
+        }, answers is None
+
+    async def _request(self, pack: list[str], turn: int) -> dict[str, Answer] | None:
+        try:
+            reply = await self._ask(self._packer.request(pack))
+        except (ContentRefused, ContextTooLong):
+            return None
+        return self._packer.read(pack, reply, turn)
+
+    async def _check(self, confirm: bool = True) -> None:
+        check = Check(next(self._turns), {})
+        # A new order each time, or a cache in front of the model would answer for it.
+        labels = await self._labels(sorted(self._panel, key=lambda text: hash((text, check.turn))))
+        known = self._notebook.answers
+        changed = [text for text, label in labels.items() if known.get(text, Answer()).label != label]
+        if confirm and len(changed) >= drift.CHANGES:
+            # Noise does not say the same thing twice, and drift does.
+            again = await self._labels(changed)
+            labels = {text: label for text, label in labels.items() if again.get(text, label) == label}
+        self._notebook.add_check(replace(check, labels=labels))
+
+    async def _labels(self, pack: list[str]) -> dict[str, str]:
+        answers = await self._request(pack, 0) or {}
+        return {text: answer.label for text, answer in answers.items() if answer.label}

@@ -1,0 +1,63 @@
+"""What people have told a job: its labels, examples of them, and corrections of earlier jobs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from headwaiter.batch.files import Example, Label
+
+OTHER = "other"
+
+
+def other_label(labels: Iterable[Label]) -> str:
+    """The label for a row that fits none, as the user spells it if it is on their list."""
+    return next((label.name for label in labels if label.name.casefold() == OTHER), OTHER)
+
+
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    labels: tuple[Label, ...]
+    examples: tuple[Example, ...] = ()
+    """One whose `source` is "person" settles any row with its text. The others only teach."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        """Every label that a row may get. The classifiers know a label by its place here."""
+        return list(dict.fromkeys([*(label.name for label in self.labels), other_label(self.labels)]))
+
+    @property
+    def hints(self) -> list[Example]:
+        """Each label's name and description, as examples of it."""
+        return [
+            Example(text.replace("_", " "), label.name)
+            for label in self.labels
+            for text in (label.name, label.description)
+            if text
+        ]
+
+    @property
+    def teaching(self) -> list[Example]:
+        """One example a text. A later one outranks an earlier one."""
+        listed = [Example(text, label.name) for label in self.labels for text in label.examples]
+        return list(
+            {" ".join(one.text.casefold().split()): one for one in (*listed, *self.examples)}.values()
+        )
+
+    @property
+    def settled(self) -> dict[str, Example]:
+        return {example.text: example for example in self.examples if example.source == "person"}
+
+    def including(self, examples: Iterable[Example]) -> "Lessons":
+        """With more examples, spelt as the labels are. Those of other labels are left out."""
+        names = {name.casefold(): name for name in self.names}
+        known = (replace(one, label=name) for one in examples if (name := names.get(one.label.casefold())))
+        return replace(self, examples=(*self.examples, *known))
+
+
+def vouch_for(examples: Sequence[Example]) -> list[Example]:
+    """Mark a file's examples as a person's word, except where the file gives one text two labels."""
+    labels = defaultdict(set)
+    for example in examples:
+        labels[example.text].add(example.label)
+    return [replace(one, source="person" if len(labels[one.text]) == 1 else None) for one in examples]
