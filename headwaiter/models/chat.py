@@ -12,10 +12,11 @@ from headwaiter.models.failures import Cause, Failure, reported
 from headwaiter.models.model import Model
 from headwaiter.models.prices import estimate_tokens
 from headwaiter.models.quirks import Quirks
+from headwaiter.models.repair import whole_object
 from headwaiter.models.request import Request, Shape, Turn, User
 from headwaiter.models.stand_ins import echoed
 from headwaiter.models.strict import wire_schema
-from headwaiter.protocol.replies import Reply
+from headwaiter.protocol.replies import Reply, ToolCall
 
 if TYPE_CHECKING:
     from openai.types import chat as api
@@ -60,7 +61,7 @@ def _message(turn: Turn, model: str, quirks: Quirks) -> api.ChatCompletionMessag
 def _assistant(reply: Reply, model: str, quirks: Quirks) -> api.ChatCompletionAssistantMessageParam:
     carry = reply.carry if reply.carry and quirks.carry and reply.carry["model"] == model else {}
     # Servers refuse an assistant's message that has neither text nor calls.
-    content = reply.text or (None if reply.calls else "(nothing)")
+    content = reply.text or (quirks.no_text if reply.calls else "(nothing)")
     message: api.ChatCompletionAssistantMessageParam = {"role": "assistant", "content": content}
     calls: list[api.ChatCompletionMessageFunctionToolCallParam] = []
     for call in reply.calls:
@@ -113,13 +114,14 @@ class Reader:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._by_index: dict[int | None, int] = {}
+        self._announced: dict[int | None, str] = {}
 
     def read(self, chunk: dict[str, Any]) -> None:
         if chunk.get("error") or chunk.get("object") == "error":
             raise reported(chunk)
         draft = self._draft
         if usage := chunk.get("usage") or ("x_groq" in chunk and chunk["x_groq"].get("usage")):
-            draft.usage = usage
+            draft.usage |= usage
         if not (choices := chunk.get("choices")):
             return
         choice = choices[0]
@@ -132,7 +134,7 @@ class Reader:
             for index, part in enumerate(message.get("tool_calls") or ()):
                 self._read_call(part, index)
         if reason := choice.get("finish_reason"):
-            draft.usage = choice.get("usage") or draft.usage
+            draft.usage |= choice.get("usage") or {}
             self._read_end(reason.lower(), choice)
 
     def _read_end(self, reason: str, choice: dict[str, Any]) -> None:
@@ -146,8 +148,8 @@ class Reader:
     def _read_message(self, message: dict[str, Any]) -> None:
         draft = self._draft
         if content := message.get("content"):
-            if isinstance(content, list):
-                content = "".join(part["text"] for part in content if part.get("type") == "text")
+            if not isinstance(content, str):
+                content = "".join(part["text"] for part in content if part["type"] == "text")
             draft.write(content)
             if len(message) == 1:
                 return
@@ -164,7 +166,8 @@ class Reader:
     def _read_call(self, part: dict[str, Any], index: int | None) -> None:
         draft = self._draft
         function = part.get("function") or {}
-        id, name, arguments = str(part.get("id") or ""), function.get("name") or "", function.get("arguments")
+        id, arguments = str(part.get("id") or ""), function.get("arguments")
+        name = str(function.get("name") or "") or self._announced.get(index, "")
         at = self._find_call(index, id, name, arguments)
         if at is None:
             if not (id or name or arguments):
@@ -175,10 +178,11 @@ class Reader:
         call.id = call.id or id
         if name != call.name and not (call.name and call.arguments):
             call.name += name
+        # A bare name after a call's arguments is an echo, or the start of the next call: the next part tells.
+        self._announced[index] = name if call.arguments and not arguments else ""
         if extra := part.get("extra_content"):
             draft.extras[at] = extra
-        # Some servers end by sending the whole call once more.
-        if arguments and not (name and arguments == call.arguments and _is_whole(arguments)):
+        if arguments:
             draft.write_arguments(at, arguments)
 
     def _find_call(self, index: int | None, id: str, name: str, arguments: Any) -> int | None:
@@ -189,26 +193,18 @@ class Reader:
             at = next((n for n in reversed(range(len(calls))) if calls[n].id == id), at if not name else None)
         if at is None or not name or not calls[at].name:
             return at
-        call = calls[at]
-        if not call.arguments:
-            another = bool(id and id != call.id) if index is not None else name != call.name
-        elif id and id == call.id and name == call.name:
-            another = bool(arguments) and arguments != call.arguments and _is_whole(call.arguments)
-        else:
-            another = _is_whole(call.arguments) and bool(
-                arguments or id or name != call.name or index is None
-            )
-        return None if another else at
+        return None if _is_another(calls[at], index, id, name, arguments) else at
 
 
-def _is_whole(arguments: str) -> bool:
-    if not arguments.rstrip().endswith("}"):
+def _is_another(call: ToolCall, index: int | None, id: str, name: str, arguments: Any) -> bool:
+    """Whether a part that brings a name starts a new call in the place of this one."""
+    if not call.arguments:
+        return name != call.name if index is None else bool(id and id != call.id)
+    if (whole := whole_object(call.arguments)) is None:
         return False
-    try:
-        orjson.loads(arguments)
-    except orjson.JSONDecodeError:
-        return False
-    return True
+    if id and id == call.id and name == call.name:
+        return bool(whole and arguments) and whole not in (arguments, whole_object(str(arguments)))
+    return bool(arguments or id or name != call.name or index is None)
 
 
 def _merge_detail(details: list[dict[str, Any]], detail: dict[str, Any]) -> None:

@@ -7,16 +7,16 @@ from typing import Any
 import orjson
 
 from headwaiter.models.failures import Cause, Failure
-from headwaiter.models.prices import Price, estimate_tokens
+from headwaiter.models.prices import estimate_tokens
+from headwaiter.models.repair import bare_arguments, bare_json
 from headwaiter.models.request import Listener, Request
 from headwaiter.models.stand_ins import read_calls
 from headwaiter.models.strict import loosen
-from headwaiter.protocol.replies import Charge, Reply, ToolCall
+from headwaiter.protocol.replies import Reply, ToolCall
 
 THOUGHT_TAGS = {"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>"}
 # Some chat templates open the block themselves, so that the reply has only its end.
 UNOPENED_THOUGHT = re.compile(r"(?:^|\n)</think>\s*")
-FENCED = re.compile(r"^```\w*\s*([{\[].*?)\s*(?:```\s*$|\Z)", re.DOTALL | re.MULTILINE)
 
 
 class Draft:
@@ -38,6 +38,7 @@ class Draft:
         self._is_json = self._calls_in_text or request.output is not None
         self._heard = False
         self._text: list[str] = []
+        self._pieces: list[list[str]] = []
         self._held = ""
         self._thought_end = ""
 
@@ -55,6 +56,7 @@ class Draft:
 
     def open_call(self, id: str, name: str) -> int:
         self.calls.append(ToolCall(id, name, ""))
+        self._pieces.append([])
         return len(self.calls) - 1
 
     def write_arguments(self, index: int, delta: Any) -> None:
@@ -62,6 +64,7 @@ class Draft:
             delta = orjson.dumps(delta).decode()
         call = self.calls[index]
         call.arguments += delta
+        self._pieces[index].append(delta)
         if self._listener:
             self._heard = True
             self._listener.arguments(index, call.name, delta)
@@ -78,7 +81,7 @@ class Draft:
             raise Failure(Cause.BAD_REPLY, "the reply broke off before its end")
         text = self._whole_text()
         if self._is_json:
-            text = _bare_json(text)
+            text = bare_json(text)
         elif not (text or self.cut_off or self._request.tools):
             raise Failure(Cause.BAD_REPLY, "the reply was empty")
         if self._calls_in_text and not self.calls and (calls := read_calls(text, self.cut_off)):
@@ -93,27 +96,9 @@ class Draft:
         keep = self.carry and self._request.tools
         return Reply(text, self.calls, {"model": model, **self.carry} if keep else None, self.cut_off)
 
-    def charge(self, body: bytes, cap: int, price: Price | None) -> Charge:
-        usage = self.usage
-        given = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
-        made = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
-        input_tokens = _count(usage, "prompt_tokens", "input_tokens")
-        output_tokens = _count(usage, "completion_tokens", "output_tokens")
-        if input_tokens:
-            # Gemini and Grok leave reasoning out of the output's count, but not out of the total or the bill.
-            output_tokens = max(output_tokens, _count(usage, "total_tokens") - input_tokens)
-        charge = Charge(input_tokens, output_tokens, None, estimated=not (input_tokens and output_tokens))
-        if charge.estimated:
-            written = "".join([*self._text, *(call.name + call.arguments for call in self.calls)])
-            charge.input_tokens = input_tokens or estimate_tokens(body.decode())
-            charge.output_tokens = output_tokens or min(cap, estimate_tokens(written) + self.unseen_tokens)
-        cached = _count(given, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens", "cached_tokens")
-        charge.cached_tokens = min(cached, charge.input_tokens)
-        charge.reasoning_tokens = min(_count(made, "reasoning_tokens"), charge.output_tokens)
-        if price:
-            writes = min(_count(given, "cache_write_tokens"), charge.input_tokens - charge.cached_tokens)
-            charge.cost_usd = price.of(charge, writes)
-        return charge
+    def estimated_tokens(self) -> int:
+        written = "".join([*self._text, *(call.name + call.arguments for call in self.calls)])
+        return estimate_tokens(written) + self.unseen_tokens
 
     def _past_thought(self, delta: str) -> str:
         """Hold the start of the text back until it is clear of any leading <think> block."""
@@ -149,44 +134,12 @@ class Draft:
         shapes = {tool.name: tool for tool in self._request.tools}
         for index, call in enumerate(self.calls):
             if not call.id or call.id in taken:
-                # Mistral takes nine letters and digits, and nothing else.
-                call.id = secrets.token_hex(5)[:9]
+                call.id = f"call_{secrets.token_hex(6)}"
             taken.add(call.id)
             if index in self.extras:
                 self.carry.setdefault("calls", {})[call.id] = self.extras[index]
             if self.cut_off and call is self.calls[-1]:
                 return
-            call.arguments = _bare_arguments(call.arguments)
+            call.arguments = bare_arguments(self._pieces[index])
             if shape := shapes.get(call.name):
                 call.arguments = loosen(call.arguments, shape)
-
-
-def _count(usage: dict[str, Any], *names: str) -> int:
-    for name in names:
-        if isinstance(value := usage.get(name), int | float) and value > 0:
-            return int(value)
-    return 0
-
-
-def _bare_json(text: str) -> str:
-    text = text.strip()
-    if text[:1] in ("{", "[") and text[-1] in "}]":
-        return text
-    if fenced := FENCED.search(text):
-        return fenced[1]
-    start, end = text.find("{"), text.rfind("}")
-    return text[start : end + 1] if 0 <= start < end else text
-
-
-def _bare_arguments(text: str) -> str:
-    text = text.strip()
-    if text.startswith('"{'):
-        try:
-            return str(orjson.loads(text))
-        except orjson.JSONDecodeError:
-            return text
-    if text.startswith("```"):
-        return _bare_json(text)
-    # Gateways in front of Claude send an empty object first, and then the real one.
-    text = text.removeprefix("{}")
-    return "{}" if text in ("", "null") else text

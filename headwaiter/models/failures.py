@@ -43,6 +43,8 @@ WORDING = {
 
 # Statuses are too coarse, and differ between servers, so the words come first. The first match wins.
 BY_WORDS = {
+    # The model wrote something that its own server could not parse. Another sample may do.
+    r"tool_use_failed|json_validate_failed|output_parse_failed|failed to parse input at": Cause.BAD_REPLY,
     # Groq's way to say that this one prompt can never pass its tokens-a-minute limit.
     r"request too large": Cause.CONTEXT,
     # Gemini words a limit for the minute like a spent quota, and names the period only in the details.
@@ -51,13 +53,12 @@ BY_WORDS = {
     r"insufficient.(quota|balance|credit|funds)|exceeded.(your.)?current.quota|billing.(hard.limit|not.active)"
     r"|credit balance|budget.(has been )?exceeded|spend(ing)?.limit|arrearage|余额不足": Cause.QUOTA,
     r"context.(length|window|size)|(prompt|input) (is )?too long|input token count.*exceeds"
-    r"|range of input length|maximum (model|prompt) length|reduce the length|token limit: ": Cause.CONTEXT,
+    r"|range of input length|maximum (model|prompt) length|reduce the length|token limit: "
+    r"|prompt token count.*exceeds|prompt exceeds max|inputs. tokens \+": Cause.CONTEXT,
     r"content.?(filter|policy|management|exists risk)|ResponsibleAI|data.?inspection.?failed|invalid_prompt"
     r"|policy_violation|bio_policy|PROHIBITED_CONTENT|requires moderation": Cause.FILTER,
     r"invalid.api.key|api.key.(not valid|invalid|expired)|incorrect api key": Cause.AUTH,
     r"rate.?limit|too.many.requests": Cause.RATE_LIMIT,
-    # The model wrote something that its own server could not parse. Another sample may do.
-    r"tool_use_failed|json_validate_failed|output_parse_failed": Cause.SERVER,
 }
 BY_STATUS = {
     401: Cause.AUTH,
@@ -99,10 +100,13 @@ def refused(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     try:
         error = orjson.loads(body)
     except orjson.JSONDecodeError:
-        error = body.decode(errors="replace")
+        error = body.decode(errors="replace").strip()
+        if error.startswith("<"):
+            # A proxy's page says nothing about the request, whatever words are on it.
+            error = "a web page"
     failure = reported(error, status)
     failure.detail = f"HTTP {status}: {failure.detail}".removesuffix(": ")
-    failure.charged = status in GAVE_UP
+    failure.charged = status in GAVE_UP or failure.cause is Cause.BAD_REPLY
     if (wait := _retry_after(headers)) is not None:
         failure.wait = wait
     return failure

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import random
 import re
-from collections import Counter
+from asyncio import sleep
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import orjson
@@ -20,6 +21,7 @@ from headwaiter.models.quirks import Quirks, known, remedies
 from headwaiter.models.request import Listener, Meter, Request
 from headwaiter.models.stand_ins import adapt
 from headwaiter.models.stream import Stream
+from headwaiter.models.usage import charge_for
 from headwaiter.protocol.replies import Charge, Reply
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ class Line:
     ) -> Reply:
         """Try until there is a reply, or raise the last Failure. If `patient`, sit out rate limits."""
         tried = [self.quirks]
-        failures: Counter[bool] | None = None
+        failures = {True: 0, False: 0}
         while True:
             try:
                 reply = await self._in_turn(request, tried[-1], meter, listener)
@@ -64,7 +66,6 @@ class Line:
                 if remedy and len(tried) <= MOST_REMEDIES:
                     tried.append(remedy)
                     continue
-                failures = failures or Counter()
                 limited = failure.cause is Cause.RATE_LIMIT
                 failures[limited] += 1
                 most = RATE_LIMITED_ATTEMPTS if limited and patient else attempts
@@ -96,7 +97,7 @@ class Line:
     ) -> Reply:
         model = self.model
         cap = min(request.max_output_tokens or quirks.cap, quirks.cap)
-        api = chat
+        api: ModuleType = chat
         if quirks.api == "responses":
             api, cap = responses, max(cap, responses.SMALLEST_CAP)
         fields = api.body(model, adapt(request, quirks), quirks, cap)
@@ -110,7 +111,7 @@ class Line:
         attempt = await meter.reserve(model.name, most)
         try:
             await self._exchange(api.PATH, body, Stream(api.Reader(draft).read), draft)
-            reply, charge = draft.reply(model.name), draft.charge(body, cap, self._price)
+            reply, charge = draft.reply(model.name), charge_for(draft, body, cap, self._price)
         except Failure as failure:
             failure.detail = self._printable(failure.detail)
             meter.fail(attempt, failure.cause.value, failure.detail, charged=failure.charged)
@@ -174,6 +175,6 @@ async def _wait(failure: Failure, failures: int, meter: Meter) -> None:
     )
     if seconds and (failure.cause is Cause.RATE_LIMIT or failure.wait):
         with meter.waiting():
-            await asyncio.sleep(seconds)
+            await sleep(seconds)
     else:
-        await asyncio.sleep(seconds)
+        await sleep(seconds)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
@@ -130,7 +131,9 @@ class Model:
                 link._check_address()
 
     def warm(self) -> None:
-        """Do the slow look-ups now. Call it in a thread."""
+        """Do the slow imports and look-ups now. Call it in a thread."""
+        import_module("headwaiter.models.line")
+        import_module("headwaiter.models.transport")
         for link in self.chain:
             if not (link.price and link.context_window):
                 listing(link.name, link.url)

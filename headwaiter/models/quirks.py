@@ -20,6 +20,8 @@ class Quirks:
     native_tools: bool = True
     tool_choice: bool = True
     strict: bool = True
+    patterns: bool = True
+    """Without them, a schema's patterns and formats are only described."""
     output: Literal["json_schema", "json_object", "text"] = "json_schema"
     carry: bool = True
     """Reasoning and signatures go back with the turns that they came with."""
@@ -28,6 +30,10 @@ class Quirks:
     """A turn that another model wrote has neither, so it gets a stand-in."""
     plain_roles: bool = False
     """The chat template has no system role, and wants user and assistant to alternate."""
+    short_ids: bool = False
+    """A call's id must be nine letters or digits."""
+    no_text: str | None = None
+    """The content of a turn that has only calls. Some servers refuse null, and others an empty string."""
 
 
 Change = dict[str, Any]
@@ -41,6 +47,8 @@ KNOWN: dict[str, Change] = {
     r"//(api\.(mistral\.ai|anthropic\.com|deepseek\.com)|[^/]+\.googleapis\.com)": OLD_CAP,
     r"//api\.deepseek\.com": {"output": "json_object", "tool_choice": False},
 }
+# By their Server header: these promise to keep a connection open, and close it just after a stream.
+HANGS_UP = {"llama.cpp"}
 
 
 def _smaller_cap(quirks: Quirks, said: str) -> Change:
@@ -80,16 +88,20 @@ LESSONS: dict[str, Change | Callable[[Quirks, str], Change]] = {
     r"(supported|enabled)|support tool use|enable-auto-tool-choice|tools param requires": {
         "native_tools": False
     },
+    r"schema conversion failed|parse grammar|regex|\bpattern\b|'format'": {"patterns": False},
     r"\bstrict\b|invalid schema|additionalProperties|function_declarations": {"strict": False},
     r"response.format|json.(schema|object|mode)|text\.format|structured.output|grammar": _looser_output,
     r"thought.signature": {"needs_signature": True},
     r"reasoning_content.*(missing|passed back|required)|missing.*reasoning_content": {
         "needs_reasoning": True
     },
-    r"reasoning_(content|details)|'reasoning'|extra_content|encrypted.content": {"carry": False},
-    r"roles must alternate|system role|support 'system'|developer instruction|successive user": {
-        "plain_roles": True
+    r"reasoning_(content|details)|'reasoning'|extra_content|encrypted.content|not persisted|'rs_": {
+        "carry": False
     },
+    r"length of 9|length 9": {"short_ids": True},
+    r"content.{0,40}(null|None|string|required)|(null|None).{0,40}content": {"no_text": ""},
+    r"roles must alternate|successive user|after role 'tool'": {"plain_roles": True},
+    r"system role|support 'system'|developer instruction": {"plain_roles": True},
 }
 # Failures that tell more by their cause than by their words.
 LESSONS_BY_CAUSE: dict[Cause, dict[str, Change | Callable[[Quirks, str], Change]]] = {
@@ -97,6 +109,8 @@ LESSONS_BY_CAUSE: dict[Cause, dict[str, Change | Callable[[Quirks, str], Change]
     # llama.cpp answers 500 to what its chat template cannot take.
     Cause.SERVER: LESSONS,
     Cause.NOT_FOUND: {**LESSONS, r"^(?!.*model)": {"api": "chat"}},
+    # llama.cpp drops a grammar whose pattern it cannot compile, and then cannot read its own model.
+    Cause.BAD_REPLY: {r"failed to parse input": {"patterns": False}},
     # vLLM counts the cap against the window, so the cap alone can be what does not fit.
     Cause.CONTEXT: {r"in the completion|for the completion|max_tokens|output tokens": _cap_within_window},
 }

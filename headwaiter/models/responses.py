@@ -24,6 +24,7 @@ PATH = "/responses"
 SMALLEST_CAP = 16
 # Settings that Chat Completions takes at the top, and where they go here.
 MOVED = {"reasoning_effort": ("reasoning", "effort"), "verbosity": ("text", "verbosity")}
+REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 ENDS = {"response.completed", "response.incomplete", "response.failed"}
 
 
@@ -119,7 +120,7 @@ class Reader:
         kind, index = event.get("type"), event.get("output_index")
         if kind == "response.output_text.delta":
             if index not in self._commentary:
-                self._draft.write(event["delta"])
+                self._draft.write(str(event["delta"] or ""))
         elif kind == "response.function_call_arguments.delta":
             if index in self._calls:
                 self._draft.write_arguments(self._calls[index], event["delta"])
@@ -151,8 +152,7 @@ class Reader:
             if item.get("arguments") and not draft.calls[at].arguments:
                 draft.write_arguments(at, item["arguments"])
         elif kind == "reasoning" and item.get("encrypted_content"):
-            kept = {key: item[key] for key in ("type", "id", "encrypted_content") if key in item}
-            kept["summary"] = item.get("summary") or []
+            kept = {"summary": [], **{key: item[key] for key in REASONING_FIELDS if item.get(key)}}
             if kept not in draft.carry.setdefault("reasoning", []):
                 draft.carry["reasoning"].append(kept)
         elif kind == "message" and item.get("phase") != "commentary":
@@ -172,6 +172,6 @@ class Reader:
         if not (draft.has_text or draft.calls):
             for index, item in enumerate(response.get("output") or ()):
                 self._close(index, item)
-        draft.usage = response.get("usage") or {}
+        draft.usage |= response.get("usage") or {}
         draft.cut_off = response.get("status") == "incomplete"
         draft.complete = True

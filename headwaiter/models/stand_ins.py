@@ -1,7 +1,9 @@
-"""What a server lacks, asked for in the prompt instead: tool calls, output schemas and the system role."""
+"""A request restated for a server that lacks tool calls, output schemas or a system role."""
 
+import json
 from dataclasses import replace
 from functools import lru_cache
+from hashlib import sha256
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -10,6 +12,7 @@ import jiter
 import orjson
 
 from headwaiter.models.quirks import Quirks
+from headwaiter.models.repair import whole_object
 from headwaiter.models.request import Request, Shape, ToolOutput, Turn, User
 from headwaiter.models.strict import rewrite
 from headwaiter.protocol.replies import Reply, ToolCall
@@ -20,8 +23,8 @@ CALLS = "calls"
 RESULT = "Result of {name}:\n"
 # A small model that may go on adding calls does so until the output cap.
 MOST_CALLS = 4
-# Grammar compilers refuse most patterns and long repeats. The prompt shows them, and the caller validates.
-NOT_IN_GRAMMARS = {"pattern", "format", "minLength", "maxLength", "description", "title"}
+# Grammar compilers refuse most patterns and long repeats. The caller validates them all the same.
+NOT_IN_GRAMMARS = ("pattern", "format", "minLength", "maxLength")
 
 
 def adapt(request: Request, quirks: Quirks) -> Request:
@@ -30,8 +33,13 @@ def adapt(request: Request, quirks: Quirks) -> Request:
         request = _without_tools(request)
     if request.output and quirks.output != "json_schema":
         request = replace(request, system=f"{request.system}\n\n{_output_prompt(request.output)}")
+    if not quirks.patterns:
+        tools, output = tuple(map(_described, request.tools)), request.output and _described(request.output)
+        request = replace(request, tools=tools, output=output)
     if quirks.plain_roles:
         request = replace(request, system="", turns=_alternating([User(request.system), *request.turns]))
+    if quirks.short_ids:
+        request = replace(request, turns=[_with_short_ids(turn) for turn in request.turns])
     return request
 
 
@@ -44,7 +52,7 @@ def read_calls(text: str, cut_off: bool) -> list[ToolCall]:
     # With no grammar to hold it, a model may leave out the wrapping.
     listed = value.get(CALLS, [value]) if isinstance(value, dict) else value
     calls = [
-        ToolCall("", call["name"], orjson.dumps(call.get("arguments") or {}).decode())
+        ToolCall("", call["name"], _compact(call.get("arguments") or {}))
         for call in (listed if isinstance(listed, list) else ())
         if isinstance(call, dict) and isinstance(call.get("name"), str)
     ]
@@ -54,12 +62,14 @@ def read_calls(text: str, cut_off: bool) -> list[ToolCall]:
     return calls
 
 
+def _compact(value: Any) -> str:
+    # Not orjson, which raises on the endless numbers that small models write.
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
 def echoed(call: ToolCall) -> str:
     """A call's arguments for the history. Servers parse them, and refuse the request if they cannot."""
-    try:
-        return call.arguments if isinstance(orjson.loads(call.arguments), dict) else "{}"
-    except orjson.JSONDecodeError:
-        return "{}"
+    return "{}" if whole_object(call.arguments) is None else call.arguments
 
 
 def _without_tools(request: Request) -> Request:
@@ -85,7 +95,7 @@ def _tools_as_output(tools: tuple[Shape, ...]) -> tuple[str, Shape]:
     definitions: dict[str, Any] = {}
     choices = []
     for tool in tools:
-        arguments = _enforceable(tool)
+        arguments = _nestable(_described(tool))
         definitions |= {f"{tool.name}_{name}": inner for name, inner in arguments.pop("$defs", {}).items()}
         choices.append(_object(name={"type": "string", "const": tool.name}, arguments=arguments))
     schema = _object(
@@ -96,15 +106,26 @@ def _tools_as_output(tools: tuple[Shape, ...]) -> tuple[str, Shape]:
     return TOOLS_PROMPT.substitute(tools="\n\n".join(listed)), Shape(CALLS, "", schema)
 
 
-def _enforceable(tool: Shape) -> Any:
-    def trim(node: Any) -> Any:
-        if not isinstance(node, dict):
-            return node
-        if "$ref" in node:
-            node["$ref"] = node["$ref"].replace("#/$defs/", f"#/$defs/{tool.name}_")
-        return {key: value for key, value in node.items() if key not in NOT_IN_GRAMMARS}
+@lru_cache(maxsize=4096)
+def _described(shape: Shape) -> Shape:
+    def describe(node: Any) -> Any:
+        if isinstance(node, dict) and node.keys() & NOT_IN_GRAMMARS:
+            rules = [f"({key}: {node.pop(key)})" for key in NOT_IN_GRAMMARS if key in node]
+            node["description"] = " ".join([node.get("description", ""), *rules]).lstrip()
+        return node
 
-    return rewrite(tool.schema, trim)
+    return replace(shape, schema=rewrite(shape.schema, describe))
+
+
+def _nestable(tool: Shape) -> Any:
+    """The tool's schema, with references that will not clash with another tool's."""
+
+    def rename(node: Any) -> Any:
+        if isinstance(node, dict) and "$ref" in node:
+            node["$ref"] = node["$ref"].replace("#/$defs/", f"#/$defs/{tool.name}_")
+        return node
+
+    return rewrite(tool.schema, rename)
 
 
 def _object(**properties: Any) -> dict[str, Any]:
@@ -126,5 +147,16 @@ def _alternating(turns: list[Turn]) -> list[Turn]:
     for turn in turns:
         if merged and isinstance(turn, User) and isinstance(merged[-1], User):
             turn = User(f"{merged.pop().text}\n\n{turn.text}")
+        elif merged and isinstance(turn, User) and isinstance(merged[-1], ToolOutput):
+            merged.append(Reply("I have the results."))
         merged.append(turn)
     return merged
+
+
+def _with_short_ids(turn: Turn) -> Turn:
+    def short(id: str) -> str:
+        return sha256(id.encode()).hexdigest()[:9]
+
+    if isinstance(turn, Reply):
+        return replace(turn, calls=[replace(call, id=short(call.id)) for call in turn.calls])
+    return replace(turn, call_id=short(turn.call_id)) if isinstance(turn, ToolOutput) else turn

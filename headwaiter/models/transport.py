@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from yarl import URL
 
 from headwaiter.models import chat, responses
 from headwaiter.models.failures import Cause, Failure, refused
+from headwaiter.models.quirks import HANGS_UP
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -31,23 +33,21 @@ class Pool:
     """The connections that all models share."""
 
     def __init__(self) -> None:
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
-    @property
-    def session(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
+    def session(self, keep_alive: bool) -> aiohttp.ClientSession:
+        if keep_alive not in self._sessions:
+            self._sessions[keep_alive] = aiohttp.ClientSession(
                 # Admission and each model's own limits bound the load. A limit here would be a hidden queue.
-                connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60),
+                connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60, force_close=not keep_alive),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
-        return self._session
+        return self._sessions[keep_alive]
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
 
 
 class Direct:
@@ -63,12 +63,14 @@ class Direct:
             self._headers["Authorization"] = f"Bearer {key}"
         self._headers |= {name.title(): value for name, value in headers.items()}
         self._proxy = _proxy_for(base)
+        self._keep_alive = True
 
     async def send(self, path: str, body: bytes, feed: Feed) -> None:
         try:
-            async with self._pool.session.post(
+            async with self._pool.session(self._keep_alive).post(
                 self._urls[path], data=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
             ) as response:
+                self._keep_alive = response.headers.get("Server") not in HANGS_UP
                 if response.status >= 300:
                     raise refused(response.status, response.headers, await _error_body(response))
                 while chunk := await response.content.readany():
@@ -104,12 +106,14 @@ class ThroughClient:
         self._client = client
         self._headers = dict(headers)
         self._paths = {}
+        # The client may have been given either library to send with.
+        libraries = [sys.modules[name] for name in ("httpx2", "httpx") if name in sys.modules]
+        self._broken = (openai.APIConnectionError, OSError, *(http.RequestError for http in libraries))
         # Azure's client would take the deployment from the body, which it cannot read once that is bytes.
         if isinstance(client, openai.AsyncAzureOpenAI) and "/deployments" not in client.base_url.path:
             self._paths[chat.PATH] = f"/deployments/{quote(model, safe='')}{chat.PATH}"
 
     async def send(self, path: str, body: bytes, feed: Feed) -> None:
-        import httpx2
         import openai
 
         try:
@@ -122,6 +126,8 @@ class ThroughClient:
                 # A retry of the client's own would be a call that no budget had reserved.
                 options={"max_retries": 0, "headers": self._headers, "security": {"bearer_auth": True}},
             )
+            if stream.response.headers.get("Server") in HANGS_UP:
+                self._headers["Connection"] = "close"
             try:
                 async for chunk in stream.response.aiter_bytes():
                     feed(chunk)
@@ -129,9 +135,9 @@ class ThroughClient:
                 await stream.response.aclose()
         except openai.APIStatusError as error:
             raise refused(error.status_code, error.response.headers, error.response.content) from None
-        except (openai.APIConnectionError, httpx2.RequestError, OSError) as error:
+        except self._broken as error:
             cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
-            never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout)
+            never_sent = type(cause).__name__ in ("ConnectError", "ConnectTimeout", "PoolTimeout")
             raise Failure(Cause.CONNECTION, str(cause or "") or repr(error), charged=not never_sent) from None
         except openai.OpenAIError as error:
             raise Failure(Cause.AUTH, str(error), charged=False) from None

@@ -1,0 +1,124 @@
+"""Finds out, with a few small real calls, whether a model can do what a team needs."""
+
+import asyncio
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
+from dataclasses import dataclass, replace
+
+from headwaiter.errors import BadInput
+from headwaiter.models.failures import WORDING, Failure
+from headwaiter.models.gateway import Gateway
+from headwaiter.models.model import Model
+from headwaiter.models.repair import whole_object
+from headwaiter.models.request import Request, Shape, User
+from headwaiter.protocol.replies import Charge, Reply
+
+SYSTEM = "You are being tested. Be brief."
+CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+HELLO = Request(SYSTEM, [User("Say hello.")])
+TOOL_CALL = Request(
+    SYSTEM, [User("What is the weather in Paris?")], (Shape("get_weather", "The weather in a city.", CITY),)
+)
+OUTPUT = Request(SYSTEM, [User("Which city is the capital of France?")], output=Shape("capital", "", CITY))
+# The first is enough for a model that answers at once, and stops a small one that rambles.
+CAPS = (128, 4096)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    ok: bool
+    what: str
+    fix: str = ""
+
+
+async def probe(model: Model) -> list[Finding]:
+    """Check this model alone: its fallbacks must not answer for it."""
+    async with Gateway() as gateway:
+        try:
+            await _ask(gateway, model, HELLO)
+        except BadInput as error:
+            return [Finding(False, "It cannot be called.", str(error))]
+        except Failure as failure:
+            what, way_out = WORDING[failure.cause]
+            findings = [Finding(False, f"It {what} ({failure.detail}).", way_out)]
+        else:
+            findings = [
+                Finding(True, "It answers."),
+                await _tools(gateway, model),
+                await _output(gateway, model),
+            ]
+    return [*findings, await asyncio.to_thread(_price, model)]
+
+
+async def _tools(gateway: Gateway, model: Model) -> Finding:
+    if await _calls_the_tool(gateway, model):
+        native = (await gateway.line(model)).quirks.native_tools
+        return Finding(True, "Native tool calls work." if native else "Tool calls work, as JSON output.")
+    as_json = copy(model)
+    as_json.tools = "json"
+    if model.tools == "native" and await _calls_the_tool(gateway, as_json):
+        return Finding(
+            False,
+            "It ignores native tools, but makes the call when asked for it as JSON.",
+            f'Use Model("{model.name}", tools="json").',
+        )
+    return Finding(False, "It did not call the tool that it was given.", "Use a model that can call tools.")
+
+
+async def _calls_the_tool(gateway: Gateway, model: Model) -> bool:
+    try:
+        reply = await _ask(gateway, model, TOOL_CALL)
+    except Failure:
+        return False
+    return any(call.name == TOOL_CALL.tools[0].name and _names_a_city(call.arguments) for call in reply.calls)
+
+
+async def _output(gateway: Gateway, model: Model) -> Finding:
+    fix = "Plans and labels need it. Use a model or a server with structured output."
+    try:
+        reply = await _ask(gateway, model, OUTPUT)
+    except Failure as failure:
+        return Finding(False, f"Structured output failed ({failure.detail}).", fix)
+    if not _names_a_city(reply.text):
+        return Finding(False, "It ignores the schema of a structured output.", fix)
+    enforced = (await gateway.line(model)).quirks.output == "json_schema"
+    return Finding(True, f"Structured output works{'' if enforced else ', with the schema in the prompt'}.")
+
+
+def _price(model: Model) -> Finding:
+    if model.rates is None:
+        return Finding(
+            False,
+            "Its price is unknown, so only the token limit holds.",
+            "Pass price=(input, output) in dollars a million tokens, or (0, 0) for a model that you host.",
+        )
+    rates = model.rates.tiers[-1][1]
+    return Finding(True, f"Its price is ${rates.input:g} in and ${rates.output:g} out, a million tokens.")
+
+
+def _names_a_city(text: str) -> bool:
+    return isinstance((whole_object(text) or {}).get("city"), str)
+
+
+async def _ask(gateway: Gateway, model: Model, request: Request) -> Reply:
+    line = await gateway.line(model)
+    for cap in CAPS:
+        reply = await line.ask(replace(request, max_output_tokens=cap), _Unmetered(), None, 2, patient=False)
+        only_reasoned = reply.cut_off and not (reply.text or reply.calls)
+        if not only_reasoned:
+            break
+    return reply
+
+
+class _Unmetered:
+    async def reserve(self, model: str, most: Charge) -> int:
+        return 0
+
+    def settle(self, attempt: int, reply: Reply, charge: Charge) -> None:
+        pass
+
+    def fail(self, attempt: int, error: str, detail: str, *, charged: bool) -> None:
+        pass
+
+    def waiting(self) -> AbstractContextManager[None]:
+        return nullcontext()

@@ -1,0 +1,39 @@
+from headwaiter.models import Model
+from headwaiter.models.probe import probe
+from headwaiter.testing import ScriptedModel, call, fail
+
+WEATHER = call("get_weather", city="Paris")
+
+
+def problems(findings):
+    return [(finding.what, finding.fix) for finding in findings if not finding.ok]
+
+
+async def test_a_capable_model_has_nothing_to_fix():
+    findings = await probe(ScriptedModel(WEATHER, write_up="Hello", capital={"city": "Paris"}))
+    assert [finding.ok for finding in findings] == [True] * 4
+
+
+async def test_a_server_that_ignores_tools_is_told_to_use_json():
+    model = ScriptedModel(
+        lambda asked: WEATHER if asked.calls_as_json else "Sunny", capital={"city": "Paris"}
+    )
+    [(what, fix)] = problems(await probe(model))
+    assert "ignores native tools" in what
+    assert fix == 'Use Model("scripted", tools="json").'
+
+
+async def test_a_model_that_only_chats_fails_each_check():
+    whats = [what for what, _ in problems(await probe(ScriptedModel("Hello", price=None)))]
+    assert [word in what for word, what in zip(("tool", "schema", "price"), whats, strict=True)] == [True] * 3
+
+
+async def test_a_fallback_does_not_hide_a_refused_key():
+    [(what, fix)] = problems(await probe(ScriptedModel(fail(401), fallback=ScriptedModel("Hello"))))
+    assert "refused the API key" in what
+    assert "OPENAI_API_KEY" in fix
+
+
+async def test_a_missing_key_is_a_finding():
+    [(_, fix)] = problems(await probe(Model("gpt-5-mini")))
+    assert "no API key" in fix
