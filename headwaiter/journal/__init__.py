@@ -1,0 +1,1 @@
+"""The handle on one held run: record, commit, reserve."""

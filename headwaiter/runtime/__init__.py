@@ -1,0 +1,1 @@
+"""Holds runs: admission, claims, subscriptions, and the operations that callers ask for."""

@@ -1,0 +1,280 @@
+"""The operations on stored runs. They need no team: a decision is stored, and a holder acts on it."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from headwaiter.errors import BadInput, Conflict, NotFound
+from headwaiter.journal.inbox import new_item
+from headwaiter.protocol.codec import decode, decode_event
+from headwaiter.protocol.events import Event, FeedbackGiven, InboxOpened, RunStopped, Update, UserSent
+from headwaiter.protocol.inbox import Approver, Item, Kind
+from headwaiter.protocol.markers import clip
+from headwaiter.protocol.state import ENDED, RunStatus, State
+from headwaiter.protocol.views import Run, view
+from headwaiter.runtime import requests
+from headwaiter.runtime.feeds import Feeds
+from headwaiter.runtime.following import follow
+from headwaiter.runtime.holding import restore
+from headwaiter.storage import runs, signals
+from headwaiter.storage.database import Database, Row, Sql, Work, connect
+from headwaiter.storage.runs import Page, Scope
+
+ALL = Scope()
+_NO_LIMIT = 2**31 - 2
+
+
+class Records:
+    """`async with Records(db) as records`. Each method takes the `scope` that its caller may see."""
+
+    database: Database
+
+    def __init__(self, db: str | os.PathLike[str] | None = None) -> None:
+        self.feeds = Feeds()
+        self._db = db
+        self._team: str | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            await self._open(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def _open(self, stack: AsyncExitStack) -> None:
+        self.database = await stack.enter_async_context(connect(self._db))
+        self.database.on_change = self.feeds.changed_elsewhere
+
+    # Reading
+
+    async def get(self, run_id: str, *, scope: Scope = ALL) -> Run:
+        return (await self._look_up(run_id, scope))[0]
+
+    async def wait(self, run_id: str, timeout: float | None = None, *, scope: Scope = ALL) -> Run:
+        """The run, once it has ended or only waits for a person, or else after `timeout` seconds."""
+        await self._authorise(run_id, scope)
+        with self.feeds.watch(run_id, closely=False) as flag, suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while True:
+                    flag.clear()
+                    feed = self.feeds.live.get(run_id)
+                    if not feed or feed.at_rest:
+                        run, at_rest = await self._look_up(run_id, scope)
+                        if at_rest:
+                            return run
+                    await flag.wait()
+                    if feed and feed.at_rest and feed.journal.state.finished:
+                        return view(feed.journal.state)
+        return await self.get(run_id, scope=scope)
+
+    async def events(
+        self, run_id: str, after: int = 0, *, through_waits: bool = False, scope: Scope = ALL
+    ) -> AsyncGenerator[Update]:
+        """Every event after `after`, then live ones and the answer's text, until `wait` would return.
+
+        With `through_waits`, it goes on until the run has ended.
+        """
+        await self._authorise(run_id, scope)
+        async with aclosing(
+            follow(self.database, self.feeds, run_id, after, through_waits=through_waits)
+        ) as updates:
+            async for update in updates:
+                yield update
+
+    async def history(
+        self, run_id: str, after: int = 0, limit: int = _NO_LIMIT, *, scope: Scope = ALL
+    ) -> list[Event]:
+        """The events stored so far."""
+        await self._authorise(run_id, scope)
+        return list(
+            map(decode_event, await self.database.read(lambda sql: runs.bodies(sql, run_id, after, limit)))
+        )
+
+    async def state(self, run_id: str, *, scope: Scope = ALL) -> State:
+        async def read(sql: Sql) -> list[bytes]:
+            await runs.find(sql, run_id, self._within(scope))
+            return await runs.bodies(sql, run_id)
+
+        return await restore(await self.database.read(read))
+
+    async def runs(
+        self,
+        *,
+        thread: str | None = None,
+        status: str | None = None,
+        kind: str | None = None,
+        search: str | None = None,
+        after: str | None = None,
+        limit: int = 50,
+        scope: Scope = ALL,
+    ) -> Page[Run]:
+        """Newest first. A run under way is listed as it stood when it started or last waited."""
+        if status is not None and status not in tuple(RunStatus):
+            raise BadInput(f'There is no status "{status}". Use one of: {", ".join(RunStatus)}.')
+        equal = {"thread": thread, "status": status, "kind": kind}
+        rows = await self.database.read(
+            lambda sql: runs.newest(sql, self._within(scope), after, limit + 1, search or None, **equal)
+        )
+        return Page(map(_listed, rows[:limit]), rows[limit - 1]["id"] if len(rows) > limit else None)
+
+    async def inbox(
+        self,
+        *,
+        kind: str | None = None,
+        approver: Approver = "reviewer",
+        after: str | None = None,
+        limit: int = _NO_LIMIT,
+        scope: Scope = ALL,
+    ) -> Page[Item]:
+        """The open items: the most urgent first, then the oldest."""
+        if kind is not None and kind not in tuple(Kind):
+            raise BadInput(f'There is no kind of item "{kind}". Use one of: {", ".join(Kind)}.')
+        rows = await self.database.read(
+            lambda sql: signals.open_items(sql, self._within(scope), approver, kind, after or "", limit + 1)
+        )
+        items = (decode(Item, row["body"]) for row in rows[:limit])
+        return Page(items, rows[limit - 1]["place"] if len(rows) > limit else None)
+
+    async def item(self, item_id: str, *, approver: Approver | None = None, scope: Scope = ALL) -> Item:
+        """An open item. With `approver`, one that is for someone else is not found."""
+        row = await self.database.read(
+            lambda sql: signals.find_item(sql, item_id, self._within(scope), approver)
+        )
+        if not row["is_open"]:
+            raise signals.already_closed(row)
+        return decode(Item, row["body"])
+
+    # Signalling
+
+    async def resolve(
+        self,
+        item_id: str,
+        action: str,
+        *,
+        text: str | None = None,
+        arguments: dict[str, Any] | None = None,
+        owner: str | None = None,
+        by: str = "reviewer",
+        approver: Approver | None = None,
+        scope: Scope = ALL,
+    ) -> Run:
+        """Decide an item. The first decision wins, and a second is a `Conflict`."""
+        item = await self.item(item_id, approver=approver, scope=scope)
+        decision = requests.decision(item, action, by, text, arguments, owner)
+        await self._signal(item.run_id, partial(signals.decide, run_id=item.run_id, decision=decision))
+        return await self.get(item.run_id)
+
+    async def cancel(self, run_id: str, *, by: str | None = None, scope: Scope = ALL) -> Run:
+        await self._authorise(run_id, scope)
+        await self._signal(
+            run_id, partial(signals.send, run_id=run_id, event=RunStopped(by=by), live=True), urgent=True
+        )
+        return await self.get(run_id)
+
+    async def send(self, run_id: str, text: str, *, scope: Scope = ALL) -> Run:
+        """Add to a run under way. If it waits for the user to confirm something, this answers that."""
+        run, text = await self.get(run_id, scope=scope), requests.text("message", text)
+        if run.kind == "job":
+            raise BadInput("A job takes no messages. Cancel it and start another.")
+        if asked := [item for item in run.inbox if item.approver == "user"]:
+            decision = requests.confirmation(asked[0].id, text, run.user)
+            await self._signal(run_id, partial(signals.decide, run_id=run_id, decision=decision))
+        else:
+            await self._signal(
+                run_id, partial(signals.send, run_id=run_id, event=UserSent(text=text), live=True)
+            )
+        return await self.get(run_id)
+
+    async def feedback(
+        self, run_id: str, good: bool, text: str | None = None, *, by: str | None = None, scope: Scope = ALL
+    ) -> Run:
+        """A thumbs-down takes the run out of its user's memory, and opens an `audit` item."""
+        run = await self.get(run_id, scope=scope)
+        if run.status not in ENDED:
+            raise Conflict("This run has no answer to judge yet. Send feedback once it has ended.")
+        given = FeedbackGiven(good=good, text=requests.text("feedback", text) if text else None, by=by)
+        summary = f'The user gave a thumbs-down to "{clip(run.answer or "", 200)}". {text or ""}'.strip()
+        details = {"reason": "feedback", "goal": clip(run.goal, 2000), "answer": run.answer, "text": text}
+        audit = InboxOpened(item=new_item(run_id, None, Kind.AUDIT, summary, details))
+
+        async def work(sql: Sql) -> None:
+            await signals.send(sql, run_id, given)
+            if not good and not any(item.details.get("reason") == "feedback" for item in run.inbox):
+                await signals.send(sql, run_id, audit)
+
+        await self._signal(run_id, work, urgent=True)
+        return await self.get(run_id)
+
+    async def _signal(self, run_id: str, work: Work[None], *, urgent: bool = False) -> None:
+        await self.database.write(work)
+        self.feeds.inbox_changed()
+
+    # Deleting
+
+    async def prune(self, older_than: float, *, scope: Scope = ALL) -> int:
+        """Delete the runs that ended more than this many seconds ago and have no open item."""
+        work = partial(runs.prune, scope=self._within(scope), before=time.time() - older_than, limit=200)
+        total = 0
+        while deleted := await self.database.write(work):
+            total += deleted
+        return total
+
+    async def erase(self, user: str, tenant: str = "default") -> int:
+        """Delete everything of one user: runs under way too, threads, memories and cached reads."""
+        scope = self._within(Scope(requests.name("tenant", tenant), requests.name("user", user)))
+        deleted = await self.database.write(partial(runs.erase, scope=scope))
+        await self.database.scrub()
+        self.database.on_change()
+        return deleted
+
+    def _within(self, scope: Scope) -> Scope:
+        return replace(scope, team=self._team) if self._team else scope
+
+    async def _authorise(self, run_id: str, scope: Scope) -> None:
+        if not (feed := self.feeds.live.get(run_id)):
+            await self.database.read(lambda sql: runs.find(sql, run_id, self._within(scope)))
+        elif not scope.covers(feed.journal.state.started):
+            raise runs.no_such_run(run_id)
+
+    async def _look_up(self, run_id: str, scope: Scope) -> tuple[Run, bool]:
+        """The run as it is on disk, and whether it is at rest."""
+
+        async def read(sql: Sql) -> tuple[Row, list[bytes], list[Row]]:
+            row = await runs.find(sql, run_id, self._within(scope))
+            return (
+                row,
+                await runs.bodies(sql, run_id) if row["stale"] else [],
+                await signals.items_of(sql, run_id),
+            )
+
+        row, bodies, items = await self.database.read(read)
+        if row["stale"] and not bodies:
+            raise NotFound(f"Run {run_id} has been erased.")
+        run = view(await restore(bodies)) if bodies else decode(Run, row["snapshot"])
+        # The journal may not have caught up with a decision yet.
+        run.inbox = [decode(Item, item["body"]) for item in items]
+        if run.status not in ENDED and row["status"] not in ENDED:
+            _set_status(run, row["status"])
+        resting = row["status"] == run.status and run.status in (*ENDED, RunStatus.WAITING)
+        return run, resting and not row["runnable"] and not (
+            run.status in ENDED and row["holder"] and row["stale"]
+        )
+
+
+def _listed(row: Row) -> Run:
+    run = decode(Run, row["snapshot"])
+    _set_status(run, row["status"])
+    return run
+
+
+def _set_status(run: Run, status: str) -> None:
+    run.status = RunStatus(status)
+    if run.status in (RunStatus.QUEUED, RunStatus.RUNNING):
+        run.answer = None

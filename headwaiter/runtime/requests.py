@@ -1,0 +1,108 @@
+"""Checks what callers send, before anything is stored."""
+
+import re
+import secrets
+from typing import Any
+
+import orjson
+
+from headwaiter.errors import BadInput
+from headwaiter.journal.journal import now
+from headwaiter.protocol.events import InboxResolved
+from headwaiter.protocol.inbox import Action, Item
+from headwaiter.schemas import Validator
+
+LONGEST_TEXT = 200_000
+LONGEST_NAME = 256
+LARGEST_JSON = 200_000
+PRIORITIES = range(-9, 10)
+
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+_YES = (
+    "yes|y|yeah|yep|yup|sure|ok|okay|confirm|confirmed|i confirm|approve|approved|correct|go ahead|proceed|"
+    "do it|oui|ja|sí|si|sim|да|是的?|好的?|对|确认|可以|はい"
+)
+_PLAIN_YES = re.compile(
+    rf"(?:please\W+)?(?:{_YES})(?:[\s,.!，。！]+(?:{_YES}|please|please do|thanks|thank you))*[\s.!。！]*"
+)
+
+
+def text(what: str, value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise BadInput(f"The {what} is empty. Give it as text.")
+    if len(value) > LONGEST_TEXT:
+        raise BadInput(
+            f"The {what} has {len(value):,} characters; the limit is {LONGEST_TEXT:,}. Shorten it."
+        )
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise BadInput(f"The {what} is not valid Unicode. Send it as UTF-8.") from None
+    return value
+
+
+def name(what: str, value: str | None) -> str | None:
+    if value is not None and not (
+        isinstance(value, str) and 0 < len(value) <= LONGEST_NAME and value.isprintable()
+    ):
+        raise BadInput(f"The {what} must be a string of 1 to {LONGEST_NAME} printable characters.")
+    return value
+
+
+def json_object(what: str, value: object) -> dict[str, Any]:
+    try:
+        body = orjson.dumps([[[[value]]]])[4:-4]  # It will be nested inside events.
+    except TypeError as error:
+        raise BadInput(f"The {what} is not JSON: {error}.") from None
+    if not isinstance(value, dict) or len(body) > LARGEST_JSON:
+        raise BadInput(f"The {what} must be a JSON object of at most {LARGEST_JSON:,} bytes.")
+    return dict(orjson.loads(body))
+
+
+def priority(value: int) -> int:
+    if value not in PRIORITIES:
+        raise BadInput(f"The priority must be a whole number from {PRIORITIES[0]} to {PRIORITIES[-1]}.")
+    return int(value)
+
+
+def trace(traceparent: str | None) -> tuple[str, str | None]:
+    """The trace id, and the caller's `traceparent`. A bad one is ignored, as its standard says."""
+    if match := _TRACEPARENT.fullmatch(traceparent or ""):
+        return match[1], traceparent
+    return secrets.token_hex(16), None
+
+
+def confirmation(item_id: str, words: str, by: str | None) -> InboxResolved:
+    """A plain yes approves. Anything else rejects, in the user's words."""
+    yes = len(words) < 80 and _PLAIN_YES.fullmatch(words.strip().casefold())
+    action, reason = (Action.APPROVE, None) if yes else (Action.REJECT, words)
+    return InboxResolved(item_id=item_id, action=action, text=reason, by=by or "user", decided_at=now())
+
+
+def decision(
+    item: Item, action: str, by: str, words: str | None, arguments: dict[str, Any] | None, owner: str | None
+) -> InboxResolved:
+    if action not in item.actions:
+        raise BadInput(f'This {item.kind} item takes {", ".join(item.actions)}; not "{action}".')
+    if action == Action.ANSWER or words:
+        words = text("answer" if action == Action.ANSWER else "text", words)
+    if action == Action.REASSIGN and owner not in item.details["owners"]:
+        raise BadInput(f"Name the new owner, one of: {', '.join(item.details['owners'])}.")
+    if arguments is not None:
+        editable = (
+            item.approver == "reviewer" and "schema" in item.details and not item.details.get("then_ask_user")
+        )
+        if action != Action.APPROVE or not editable:
+            raise BadInput("Only a reviewer who approves a call can edit its arguments.")
+        arguments = json_object("arguments", arguments)
+        if problem := Validator(item.details["schema"]).problem(arguments):
+            raise BadInput(f"These arguments do not fit {item.details['tool']}: {problem}")
+    return InboxResolved(
+        item_id=item.id,
+        action=Action(action),
+        by=by,
+        decided_at=now(),
+        text=words or None,
+        arguments=arguments,
+        owner=owner if action == Action.REASSIGN else None,
+    )

@@ -1,0 +1,88 @@
+"""Shows the run's answer to the user while a model is still writing it."""
+
+from typing import Any, Self
+
+import jiter
+
+from headwaiter.protocol.state import TaskStatus
+from headwaiter.specialists import evidence
+from headwaiter.specialists.desk import Desk
+from headwaiter.specialists.finish import VALID
+from headwaiter.specialists.post import Post
+
+
+class TextStream:
+    """The reply's text is the answer."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._journal = desk.journal
+        self._split = desk.office.redact.split
+        self._unsure = ""
+        self.reset()
+
+    def text(self, delta: str) -> None:
+        safe, self._unsure = self._split(self._unsure + delta)
+        if safe:
+            self._journal.show(self._journal.text + safe)
+
+    def arguments(self, index: int, name: str, delta: str) -> None:
+        pass
+
+    def reset(self) -> None:
+        self._unsure = ""
+        if self._journal.text:
+            self._journal.show("")
+
+
+class FinishStream:
+    """The `answer` of a `finish` call is the answer, once the fields before it have passed."""
+
+    _json: bytes
+    _sent: int
+    _passed: bool | None
+
+    def __init__(self, post: Post, desk: Desk) -> None:
+        self._post, self._desk = post, desk
+        self._stream = TextStream(desk)
+        self.reset()
+
+    @classmethod
+    def if_wanted(cls, post: Post, desk: Desk) -> Self | None:
+        state = desk.state
+        checked_first = desk.office.reviews_answers or post.specialist.check
+        is_last = state.planned and not state.remark and state.last_tasks == [desk.task]
+        return cls(post, desk) if is_last and not checked_first else None
+
+    def text(self, delta: str) -> None:
+        pass
+
+    def arguments(self, index: int, name: str, delta: str) -> None:
+        if (
+            name != "finish"
+            or index
+            or self._passed is False
+            or self._desk.task.status is not TaskStatus.RUNNING
+        ):
+            return
+        self._json += delta.encode()
+        try:
+            given = jiter.from_json(self._json, partial_mode="trailing-strings", cache_mode="keys")
+        except ValueError:
+            return
+        answer = given.get("answer") if isinstance(given, dict) else None
+        if isinstance(answer, str) and len(answer) > self._sent:
+            self._passed = self._passed or self._passes(given)
+            if self._passed:
+                self._stream.text(answer[self._sent :])
+                self._sent = len(answer)
+
+    def reset(self) -> None:
+        self._stream.reset()
+        self._json, self._sent = b"", 0
+        self._passed = None
+
+    def _passes(self, given: dict[str, Any]) -> bool:
+        if VALID.problem(given) or given["status"] != "done":
+            return not VALID.problem(given) and given["status"] == "need_input"
+        verdict = evidence.weigh(self._post, self._desk, given.get("evidence", []))
+        return given["confidence"] >= self._desk.threshold and not verdict.doubt and not verdict.repair

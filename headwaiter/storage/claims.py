@@ -1,0 +1,113 @@
+"""Who holds which run. A claim lasts as long as its process's lease, and raises the run's epoch."""
+
+import heapq
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from headwaiter.storage import spending
+from headwaiter.storage.database import Database, Row, Sql, Work
+from headwaiter.storage.ids import new_id
+from headwaiter.storage.index import statement
+
+LEASE_SECONDS = 15.0
+SUSPECT = 2
+"""A run that was held through this many crashes in a row is resumed apart from other such runs."""
+_ANY_NUMBER = 2**30
+
+
+@dataclass(slots=True)
+class Claim:
+    id: str
+    tenant: str
+    lane: str
+    epoch: int = 1
+    crashes: int = 0
+
+
+class Holder:
+    """This process, as the database knows it."""
+
+    def __init__(self, database: Database, team: str) -> None:
+        self.id = new_id("holder")
+        self.safe_until = 0.0
+        """By `time.monotonic`: until then, nobody can take this holder for dead."""
+        self._database = database
+        self._team = team
+
+    async def join(self) -> None:
+        await self._database.vouch_for(self.id)
+        await self.renew()
+
+    async def renew(self) -> None:
+        asked = time.monotonic()
+        await self._database.write(statement("renew_lease", holder=self.id, seconds=LEASE_SECONDS))
+        self.safe_until = asked + LEASE_SECONDS * 0.9
+
+    async def leave(self) -> None:
+        await self._database.write(statement("drop_holder", holder=self.id))
+
+    async def free_orphans(self) -> int:
+        """Put the runs of dead holders back in the queue."""
+        others = await self._database.read(lambda sql: sql("other_holders", holder=self.id))
+        dead = await self._database.known_dead([row["id"] for row in others]) if others else []
+
+        async def work(sql: Sql) -> int:
+            for holder in dead:
+                await sql("drop_holder", holder=holder)
+            await sql("drop_lapsed_holders")
+            orphans = await sql("free_orphans")
+            for row in orphans:
+                await _clear_up(sql, row["id"])
+            return len(orphans)
+
+        return await self._database.write(work)
+
+    async def claim(self, run_id: str) -> list[Claim]:
+        return await self._database.write(lambda sql: self._claim(sql, [run_id]))
+
+    async def claim_next(
+        self, room: int, held: Mapping[str, int], *, suspects: bool, lanes: Collection[str] | None
+    ) -> list[Claim]:
+        """Up to `room` runs. The tenant with the fewest `held` goes first, with its most urgent run."""
+        crashes = _ANY_NUMBER if suspects else SUSPECT - 1
+
+        async def choose(sql: Sql) -> list[str]:
+            if lanes is None:
+                lines = [{"tenant": row["tenant"]} for row in await sql("tenants_in_line", team=self._team)]
+            else:
+                lines = [{"lane": lane} for lane in lanes]
+            turns: list[tuple[int, str, Row]] = []
+            for line in lines:
+                rows = await sql("next_in_line", team=self._team, crashes=crashes, limit=room, **line)
+                turns += [(held.get(row["tenant"], 0) + n, row["id"], row) for n, row in enumerate(rows)]
+            chosen = [row for *_, row in heapq.nsmallest(room, turns, key=lambda turn: turn[:2])]
+            suspect = min(
+                (r for r in chosen if r["crashes"] >= SUSPECT), key=lambda r: r["crashes"], default=None
+            )
+            return [row["id"] for row in chosen if row["crashes"] < SUSPECT or row is suspect]
+
+        # Looking first keeps an idle process from taking the write lock.
+        ids = await self._database.read(choose)
+        return await self._database.write(lambda sql: self._claim(sql, ids)) if ids else []
+
+    async def _claim(self, sql: Sql, run_ids: list[str]) -> list[Claim]:
+        rows = [row for id in run_ids for row in await sql("claim", id=id, team=self._team, holder=self.id)]
+        return [Claim(row["id"], row["tenant"], row["lane"], row["epoch"], row["crashes"]) for row in rows]
+
+    def letting_go(self, claim: Claim) -> Work[None]:
+        """Hand back a run that has more to do."""
+
+        async def work(sql: Sql) -> None:
+            if await sql("let_go", id=claim.id, epoch=claim.epoch):
+                await _clear_up(sql, claim.id)
+
+        return work
+
+    async def signalled(self) -> list[str]:
+        return [row["id"] for row in await self._database.read(lambda sql: sql("signalled", holder=self.id))]
+
+
+async def _clear_up(sql: Sql, run_id: str) -> None:
+    await sql("drop_turns", run_id=run_id)
+    await spending.charge_in_full(sql, run_id)

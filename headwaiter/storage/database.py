@@ -1,0 +1,61 @@
+"""What a database must do. Every storage operation is written once, as a coroutine over `Sql`."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, Protocol, TypeVar
+
+from headwaiter.errors import BadInput
+
+T = TypeVar("T")
+Row = Any
+"""A row, indexed by column name."""
+
+DEFAULT = ".headwaiter/headwaiter.db"
+
+
+class Sql(Protocol):
+    """One transaction. Queries are named in `sql/`."""
+
+    async def __call__(self, query: str, /, **parameters: Any) -> list[Row]: ...
+
+    async def insert(self, query: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        """Run an INSERT for many rows, whose values are in the order of its parameters."""
+
+
+Work = Callable[[Sql], Awaitable[T]]
+"""It awaits nothing but its `Sql`, may run in another thread, and may be run again after a rollback."""
+
+
+class Database(Protocol):
+    on_change: Callable[[], None]
+    """Called when another process may have written."""
+
+    async def read(self, work: Work[T]) -> T: ...
+
+    async def write(self, work: Work[T]) -> T:
+        """Return once it is on disk. It goes ahead even if the caller is cancelled. Raises `Unavailable`."""
+
+    async def vouch_for(self, holder: str) -> None:
+        """Until the database is closed, let other processes know that this holder is alive."""
+
+    async def known_dead(self, holders: Sequence[str]) -> list[str]:
+        """Those that have certainly died, without waiting for their leases."""
+
+    async def scrub(self) -> None:
+        """Remove what copies of deleted rows it can."""
+
+
+def locate(db: str | os.PathLike[str] | None) -> str:
+    return os.fspath(db or os.environ.get("HEADWAITER_DB") or DEFAULT)
+
+
+@asynccontextmanager
+async def connect(db: str | os.PathLike[str] | None = None) -> AsyncIterator[Database]:
+    place = locate(db)
+    if "://" in place:
+        raise BadInput("The database must be a file's path or a postgresql:// URL.")
+    from headwaiter.storage.sqlite import Sqlite
+
+    async with Sqlite(place) as database:
+        yield database

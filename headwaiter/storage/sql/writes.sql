@@ -1,0 +1,23 @@
+-- name: save_write
+INSERT INTO writes (run_id, call_id, lane, tool, arguments, resource, body)
+VALUES (:run_id, :call_id, :lane, :tool, :arguments, :resource, :body)
+ON CONFLICT (run_id, call_id)
+DO UPDATE SET arguments = excluded.arguments, resource = excluded.resource, body = excluded.body
+
+-- name: drop_write
+DELETE FROM writes WHERE run_id = :run_id AND call_id = :call_id
+
+-- name: same_write
+SELECT body FROM writes
+WHERE lane = :lane AND tool = :tool AND run_id <> :run_id AND (arguments = :arguments OR resource = :resource)
+ORDER BY run_id DESC LIMIT 1
+
+-- name: take_turn
+INSERT INTO turns (resource, run_id, call_id) 
+SELECT :resource, id, :call_id FROM runs WHERE id = :run_id AND epoch = :epoch
+ON CONFLICT (resource) DO UPDATE SET call_id = excluded.call_id
+WHERE turns.run_id = excluded.run_id AND turns.call_id = excluded.call_id
+RETURNING resource
+
+-- name: end_turn
+DELETE FROM turns WHERE resource = :resource AND run_id = :run_id AND call_id = :call_id

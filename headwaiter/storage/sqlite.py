@@ -1,0 +1,187 @@
+"""SQLite: one thread writes, one reads, and each piece of work costs a single hop to its thread."""
+
+import asyncio
+import re
+import sqlite3
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from headwaiter.errors import BadInput, Unavailable
+from headwaiter.storage import queries
+from headwaiter.storage.database import Row, T, Work
+
+_QUERIES = queries.load("sqlite")
+_VALUES = re.compile(r"VALUES \([^)]*\)")
+_POLL_SECONDS = 0.05
+_BUSY_SECONDS = 60
+
+
+class _Connection:
+    """Nothing here suspends, so a piece of work runs to its end without an event loop."""
+
+    def __init__(self, path: Path) -> None:
+        self.raw = sqlite3.connect(
+            path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
+        self.raw.row_factory = sqlite3.Row
+        self.raw.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+        )
+        self.thread = ThreadPoolExecutor(1, "headwaiter-sqlite")
+
+    async def __call__(self, query: str, /, **parameters: Any) -> list[Row]:
+        return self.raw.execute(_QUERIES[query].text(parameters), parameters).fetchall()
+
+    async def insert(self, query: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        # Not executemany, which gives up the GIL for each row and then queues behind the event loop for it.
+        before, after = _VALUES.split(_QUERIES[query].text({}))
+        for start in range(0, len(rows), 64):
+            part = rows[start : start + 64]
+            marks = ",".join([f"({','.join('?' * len(part[0]))})"] * len(part))
+            self.raw.execute(f"{before}VALUES {marks}{after}", [value for row in part for value in row])
+
+    def finish(self, work: Work[T]) -> T:
+        try:
+            work(self).__await__().send(None)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        raise RuntimeError("storage work may await nothing but its Sql")
+
+    def transact(self, works: list[Work[Any]]) -> list[Any]:
+        """Commit them together, and return the result or the exception of each."""
+        try:
+            self.raw.execute("BEGIN IMMEDIATE")
+            results = [self.finish(work) for work in works]
+            self.raw.execute("COMMIT")
+        except Exception as error:  # noqa: BLE001 - handed to the caller whose work raised it
+            if self.raw.in_transaction:
+                self.raw.execute("ROLLBACK")
+            if isinstance(error, sqlite3.OperationalError):
+                return [Unavailable(f"The database cannot be written: {error}.") for _ in works]
+            return [error] if len(works) == 1 else [self.transact([work])[0] for work in works]
+        return results
+
+    def later(self, function: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self.thread, function, *arguments)
+
+
+class Sqlite:
+    def __init__(self, path: str) -> None:
+        self._path = Path(path).expanduser()
+        self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
+        self._writing: asyncio.Task[None] | None = None
+        self._alive: FileLock | None = None
+        self.on_change: Callable[[], None] = lambda: None
+
+    async def __aenter__(self) -> Self:
+        try:
+            await asyncio.to_thread(self._open)
+        except (OSError, sqlite3.Error) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise BadInput(
+                f"The database {self._path} cannot be opened: {cause}. "
+                "Name another with --db or HEADWAITER_DB."
+            ) from None
+        self._watching = asyncio.create_task(self._watch())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._watching.cancel()
+        await asyncio.wait([task for task in (self._watching, self._writing) if task])
+        await asyncio.to_thread(self._close)
+
+    async def read(self, work: Work[T]) -> T:
+        try:
+            return await self._reader.later(self._reader.finish, work)
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"The database cannot be read: {error}.") from error
+
+    async def write(self, work: Work[T]) -> T:
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append((work, done))
+        self._writing = self._writing or asyncio.create_task(self._write_all())
+        return await done
+
+    async def _write_all(self) -> None:
+        """Whatever arrives during one commit shares the next."""
+        while group := self._waiting:
+            self._waiting = []
+            results = await self._writer.later(self._writer.transact, [work for work, _ in group])
+            for (_, done), result in zip(group, results, strict=True):
+                if not done.cancelled():
+                    (done.set_exception if isinstance(result, Exception) else done.set_result)(result)
+        self._writing = None
+
+    async def _watch(self) -> None:
+        """SQLite cannot tell us of another process's commit, but it counts them."""
+        seen = None
+        while True:
+            with suppress(sqlite3.OperationalError):
+                count = await self._writer.later(self._commits_by_others)
+                if count != seen:
+                    seen = count
+                    self.on_change()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _commits_by_others(self) -> int:
+        return int(self._writer.raw.execute("PRAGMA data_version").fetchone()[0])
+
+    async def vouch_for(self, holder: str) -> None:
+        self._alive = self._lock(holder)
+        await asyncio.to_thread(self._alive.acquire)
+
+    async def known_dead(self, holders: Sequence[str]) -> list[str]:
+        return await asyncio.to_thread(lambda: [holder for holder in holders if self._is_dead(holder)])
+
+    def _is_dead(self, holder: str) -> bool:
+        """The system frees a process's lock file when it dies."""
+        lock = self._lock(holder)
+        try:
+            lock.acquire(blocking=False)
+        except (Timeout, OSError):
+            return False
+        _discard(lock)
+        return True
+
+    def _lock(self, name: str) -> FileLock:
+        return FileLock(f"{self._path}-locks/{name}", thread_local=False)
+
+    async def scrub(self) -> None:
+        await self._writer.later(self._writer.raw.executescript, "PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _open(self) -> None:
+        self._path = self._path.resolve()
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        if not self._path.exists():
+            # It holds customers' words. SQLite gives its side files the same mode.
+            self._path.touch(0o600)
+        # Turning WAL on fails at once if another process is doing it too, so take turns.
+        with self._lock("opening"):
+            self._writer = _Connection(self._path)
+            self._writer.raw.executescript("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")
+            self._migrate(self._writer.raw)
+        self._reader = _Connection(self._path)
+
+    def _migrate(self, raw: sqlite3.Connection) -> None:
+        raw.execute("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)")
+        applied = [row["number"] for row in raw.execute("SELECT number FROM migrations")]
+        for number, script in queries.pending_migrations(applied, str(self._path)).items():
+            raw.executescript(f"BEGIN IMMEDIATE; {script}; INSERT INTO migrations VALUES ({number}); COMMIT")
+
+    def _close(self) -> None:
+        for connection in (self._reader, self._writer):
+            connection.thread.shutdown()
+            connection.raw.close()
+        if self._alive:
+            _discard(self._alive)
+
+
+def _discard(lock: FileLock) -> None:
+    lock.release()
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()

@@ -1,0 +1,28 @@
+"""What runs must know of each other's writes: which were made already, and whose turn it is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+
+from headwaiter.storage.database import Sql
+from headwaiter.storage.ids import digest
+
+
+async def same(
+    sql: Sql, lanes: Sequence[str], run_id: str, tool: str, arguments: dict[str, Any], resource: str | None
+) -> dict[str, Any] | None:
+    """Another run's write with this tool and the same arguments or resource."""
+    like = {"arguments": digest(arguments), "resource": resource and digest(resource)}
+    for lane in lanes:
+        for row in await sql("same_write", lane=lane, tool=tool, run_id=run_id, **like):
+            return dict(orjson.loads(row["body"]))
+    return None
+
+
+async def take_turn(sql: Sql, resource: str, run_id: str, call_id: str, epoch: int) -> bool:
+    return bool(await sql("take_turn", resource=resource, run_id=run_id, call_id=call_id, epoch=epoch))
+
+
+async def end_turn(sql: Sql, resource: str, run_id: str, call_id: str) -> None:
+    await sql("end_turn", resource=resource, run_id=run_id, call_id=call_id)

@@ -1,0 +1,130 @@
+"""The cheapest route that is sure enough wins: a rule, then one specialist, and only then a plan."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from headwaiter.errors import Unavailable
+from headwaiter.protocol.events import PlanMade, Planned, Route
+from headwaiter.protocol.inbox import Halt, Kind
+from headwaiter.protocol.markers import clip
+from headwaiter.specialists.desk import Desk
+from headwaiter.specialists.specialist import Specialist
+from headwaiter.supervisor.conversation import Conversations, carry_on
+from headwaiter.supervisor.options import Rule, Step
+from headwaiter.supervisor.planner import Planner, begun, new_tasks
+from headwaiter.text.requests import split_requests
+
+if TYPE_CHECKING:
+    from headwaiter.text.router import Router
+
+log = logging.getLogger("headwaiter")
+
+WHOLE_GOAL = "Do what the user asks."
+EXAMPLES_NEEDED = 3
+
+_PERSON = (
+    r"(?:(?:a|an|the|your|some) )?(?:(?:real|live|actual|human) )?"
+    r"(?:human|person|agent|representative|operator|manager|supervisor|someone|somebody)\b(?!['-]| resources)"
+)
+_LEAD = (
+    r"(?:^|[.!?,]\s*|\b(?:(?:can|could|may) (?:i|you)|let me|please|just"
+    r"|(?:i|i'd|would|really|just) (?:want|need|like|demand) to) )"
+)
+_VERB = r"(?:(?:speak|talk|chat) (?:to|with)|(?:connect|transfer|put) me (?:through )?(?:to|with)|get me)"
+_WANTS_A_PERSON = re.compile(
+    rf"{_LEAD}{_VERB} {_PERSON}"
+    r"|\bi (?:want|need) an? (?:real |live )?(?:human|person|representative)(?: agent| being)?"
+    r"\s*(?:$|[.!,]|now|please)"
+    rf"|^\W*{_PERSON}(?:,? please)?\W*$|转人工|人工客服",
+    re.IGNORECASE,
+)
+
+
+class Shortcut:
+    """Finds the one specialist that a goal clearly belongs to."""
+
+    def __init__(self, specialists: Sequence[Specialist]) -> None:
+        """Slow: it may fit a router to the specialists' examples."""
+        self.only = specialists[0].name if len(specialists) == 1 else None
+        self._router: Router | None = None
+        counts = [len(s.examples) + sum(len(tool.examples) for tool in s.ready_tools) for s in specialists]
+        if not self.only and min(counts) >= EXAMPLES_NEEDED:
+            try:
+                self._router = fit_router(specialists)
+            except Unavailable as error:
+                log.warning("Every goal will be planned. %s", error)
+
+    async def owner(self, goal: str) -> str | None:
+        if self._router and len(split_requests(goal)) == 1:
+            match = await asyncio.to_thread(self._router.match, goal)
+            return match.owner if match else None
+        return self.only
+
+
+def fit_router(specialists: Sequence[Specialist]) -> "Router":
+    from headwaiter.text.router import Route, Router
+
+    routes = [Route(s.name, None, [s.description, *s.examples]) for s in specialists]
+    routes += [
+        Route(s.name, tool.name, [tool.description or tool.name.replace("_", " "), *tool.examples])
+        for s in specialists
+        for tool in s.ready_tools
+    ]
+    return Router(routes)
+
+
+@dataclass(slots=True, kw_only=True)
+class Routing:
+    rules: Sequence[Rule]
+    fixed: Sequence[Step] | None
+    shortcut: Shortcut | None
+    planner: Planner
+    conversations: Conversations
+
+    async def __call__(self, desk: Desk) -> None:
+        desk.journal.record(await self._route(desk))
+
+    async def _route(self, desk: Desk) -> PlanMade:
+        state, goal = desk.state, desk.state.heard[-1]
+        is_first = state.route is None and len(state.heard) == 1
+        if _WANTS_A_PERSON.search(goal):
+            raise Halt(Kind.REQUESTED, f'The user asks for a person: "{clip(goal, 300)}"')
+        rule = next((rule for rule in self.rules if is_first and rule.compiled.search(goal)), None)
+        if rule and rule.reply is not None:
+            return PlanMade(task_id=desk.task.id, route="rule", reply=rule.reply)
+
+        await self.conversations.catch_up(desk)
+        if state.route is None and (tasks := await carry_on(desk)):
+            return PlanMade(task_id=desk.task.id, route="thread", tasks=tasks)
+        if rule and rule.owner:
+            return _to_one(desk, "rule", rule.owner)
+        if self.fixed:
+            return PlanMade(task_id=desk.task.id, route="fixed", tasks=_fixed(desk, self.fixed))
+        if self.shortcut and (is_first or self.shortcut.only) and (owner := await self.shortcut.owner(goal)):
+            return _to_one(desk, "shortcut", owner)
+        return await self.planner.plan(desk)
+
+
+def _to_one(desk: Desk, route: Route, owner: str) -> PlanMade:
+    after = [task.id for task in begun(desk.state)]
+    instruction = "Deal with what the user added, and answer for the whole goal." if after else WHOLE_GOAL
+    return PlanMade(
+        task_id=desk.task.id, route=route, tasks=[Planned(f"t{len(after) + 1}", owner, instruction, after)]
+    )
+
+
+def fixed_tasks(steps: Sequence[Step]) -> list[Planned]:
+    default = 'Do your part, "{}", of what the user asks.'
+    return [Planned(s.id, s.owner, s.instruction or default.format(s.id), list(s.after)) for s in steps]
+
+
+def _fixed(desk: Desk, steps: Sequence[Step]) -> list[Planned]:
+    """If the user adds something after the last step has begun, that step is done once more."""
+    tasks = fixed_tasks(steps)
+    again = Planned(f"{tasks[-1].id}.{desk.state.seq}", tasks[-1].owner, tasks[-1].instruction)
+    again.after = [task.id for task in begun(desk.state)]
+    return new_tasks(desk.state, tasks) or [again]
