@@ -121,7 +121,7 @@ class Reader:
             raise reported(chunk)
         draft = self._draft
         if usage := chunk.get("usage") or ("x_groq" in chunk and chunk["x_groq"].get("usage")):
-            draft.usage |= usage
+            draft.usage = {**draft.usage, **usage}
         if not (choices := chunk.get("choices")):
             return
         choice = choices[0]
@@ -134,7 +134,7 @@ class Reader:
             for index, part in enumerate(message.get("tool_calls") or ()):
                 self._read_call(part, index)
         if reason := choice.get("finish_reason"):
-            draft.usage |= choice.get("usage") or {}
+            draft.usage = {**draft.usage, **(choice.get("usage") or {})}
             self._read_end(reason.lower(), choice)
 
     def _read_end(self, reason: str, choice: dict[str, Any]) -> None:

@@ -140,6 +140,8 @@ class Draft:
                 self.carry.setdefault("calls", {})[call.id] = self.extras[index]
             if self.cut_off and call is self.calls[-1]:
                 return
-            call.arguments = bare_arguments(self._pieces[index])
+            streamed, call.arguments = call.arguments.strip(), bare_arguments(self._pieces[index])
+            if streamed and streamed != call.arguments:
+                self.retract()
             if shape := shapes.get(call.name):
                 call.arguments = loosen(call.arguments, shape)

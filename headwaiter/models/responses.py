@@ -172,6 +172,6 @@ class Reader:
         if not (draft.has_text or draft.calls):
             for index, item in enumerate(response.get("output") or ()):
                 self._close(index, item)
-        draft.usage |= response.get("usage") or {}
+        draft.usage = {**(response.get("usage") or {})}
         draft.cut_off = response.get("status") == "incomplete"
         draft.complete = True

@@ -108,7 +108,8 @@ class ThroughClient:
         self._paths = {}
         # The client may have been given either library to send with.
         libraries = [sys.modules[name] for name in ("httpx2", "httpx") if name in sys.modules]
-        self._broken = (openai.APIConnectionError, OSError, *(http.RequestError for http in libraries))
+        lost = [http.RequestError for http in libraries]
+        self._broken: tuple[type[Exception], ...] = (openai.APIConnectionError, OSError, *lost)
         # Azure's client would take the deployment from the body, which it cannot read once that is bytes.
         if isinstance(client, openai.AsyncAzureOpenAI) and "/deployments" not in client.base_url.path:
             self._paths[chat.PATH] = f"/deployments/{quote(model, safe='')}{chat.PATH}"
