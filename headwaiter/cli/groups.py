@@ -1,0 +1,63 @@
+"""Groups of commands that load on use, and how an error becomes one line and an exit status."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from importlib import import_module
+from typing import Any
+
+import click
+
+from headwaiter.errors import BadInput, HeadwaiterError, NotFound
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    WAITING = 3
+    INTERRUPTED = 130
+
+
+class LazyGroup(click.Group):
+    """`modules` has a line of help for each module of this package whose `command` belongs to the group."""
+
+    def __init__(self, *arguments: Any, modules: Mapping[str, str], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # Stand-ins, which are enough for the list in --help and for "did you mean".
+        self._stand_ins = {name: click.Command(name, short_help=line) for name, line in modules.items()}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands | self._stand_ins)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return self.commands.get(name) or self._stand_ins.get(name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in self._stand_ins:
+            return args[0], import_module(f"headwaiter.cli.{args[0]}").command, args[1:]
+        self.commands = self.commands | self._stand_ins
+        return super().resolve_command(ctx, args)
+
+
+class Program(LazyGroup):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo(err=True)
+            ctx.exit(Exit.INTERRUPTED)
+        except (HeadwaiterError, ExceptionGroup) as raised:
+            from headwaiter.cli.screen import line
+
+            error = _first(raised)
+            if not isinstance(error, HeadwaiterError):
+                raise
+            click.echo(f"Error: {line(error)}", err=True)
+            ctx.exit(Exit.BAD_INPUT if isinstance(error, BadInput | NotFound) else Exit.FAILED)
+
+
+def _first(error: Exception) -> Exception:
+    """A task group wraps whatever is raised inside it."""
+    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
