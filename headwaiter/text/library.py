@@ -49,12 +49,12 @@ class Library:
     def __len__(self) -> int:
         return len(self._index[0])
 
-    def search(self, query: str, limit: int) -> list[Passage]:
+    def search(self, query: str, limit: int, strictness: float = 1) -> list[Passage]:
         """The passages that fit the query, best first."""
         if time.monotonic() >= self._check_at:
             self.refresh()
         passages, search = self._index
-        return [passages[position] for position in search.find(query, limit)]
+        return [passages[position] for position in search.find(query, limit, strictness)]
 
     def refresh(self) -> int:
         """Catch up with the folder, and return how many passages had to be embedded."""

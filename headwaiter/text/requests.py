@@ -33,6 +33,16 @@ _COURTESY = re.compile(
     r"|你好|您好|谢谢)*+",
     re.IGNORECASE,
 )
+_ASKS = re.compile(
+    r"[?？吗]|请|帮我|我要|\b(?:please|(?:i|we)(?:'d| would| also| really| just)* (?:want|need|like))\b"
+    rf"|^(?!(?:i|we|my|it|this|that|these|the|they|he|she|in|on|at|for|if|after)\b)(?:{_START})",
+    re.IGNORECASE,
+)
+_VAGUE = re.compile(
+    r"(?:\W|\b(?:what|why|how|is|do|does|can|could|would|should|i|you|me|it|this|that|to|with|about|for|please"
+    r"|help|tell|know|let|want|need|now|happened|going|on|have|a|question|possible|check|out|s)\b)*+",
+    re.IGNORECASE,
+)
 
 
 def split_requests(goal: str) -> list[str]:
@@ -43,6 +53,16 @@ def split_requests(goal: str) -> list[str]:
     text = "\n".join(" ".join(line.split()) for line in goal.splitlines())
     parts = (_LEAD_IN.sub("", part.strip(" ,;，；")) for part in _BOUNDARY.split(text))
     return [part for part in parts if not is_courtesy(part)] or [goal.strip()]
+
+
+def asks(text: str) -> bool:
+    """Whether the text is put as a question, a wish or an order, and not as a statement."""
+    return _ASKS.search(text) is not None
+
+
+def is_vague(text: str) -> bool:
+    """Whether the text means nothing by itself, as "can you help me with this?" does."""
+    return _VAGUE.fullmatch(text) is not None
 
 
 def is_courtesy(text: str) -> bool:

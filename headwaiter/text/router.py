@@ -1,6 +1,6 @@
 """Which specialist and tool a request is for, learned from their descriptions and examples."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,6 +56,10 @@ WEIGHTS = Signs(vote=5.09, closeness=12.25, rival=-9.94, tightness=-9.29, sparse
 BIAS = 1.60
 
 
+#: The owners and tools of the routes to choose from. None is all of them.
+Among = Container[tuple[str, str | None]] | None
+
+
 class _Features(NamedTuple):
     vectors: Vectors
     ngrams: csr_matrix
@@ -82,20 +86,22 @@ class Router:
         kernel[np.diag_indices_from(kernel)] += PENALTY
         self._ridge = np.linalg.solve(kernel, self._members)
 
-    def match(self, text: str) -> Match | None:
+    def match(self, text: str, among: Among = None) -> Match | None:
         """The route that the text belongs to, or None when that is not clear."""
-        for guess, _ in self.guesses(text):
+        for guess, _ in self.guesses(text, among):
             if guess.confidence >= SURE:
                 return guess
         return None
 
-    def guesses(self, text: str) -> list[tuple[Match, Signs]]:
+    def guesses(self, text: str, among: Among = None) -> list[tuple[Match, Signs]]:
         """The likeliest tool, then the likeliest specialist, however unlikely, each with its reasons."""
         if not self._routes or not any(map(str.isalpha, text)):
             return []
         meaning, kernel = self._likeness(self._features([text]))
         votes, closeness = kernel[0] @ self._ridge, meaning[0] @ self._members / self._lengths
         scores = (votes + closeness) / 2
+        if among is not None:
+            scores[[(route.owner, route.tool) not in among for route in self._routes]] = -np.inf
 
         def guess(best: int, tool: str | None, rivals: NDArray[np.bool_]) -> tuple[Match, Signs]:
             signs = Signs(

@@ -5,11 +5,12 @@ import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from headwaiter.text.embedder import Vectors, load_embedder
+from headwaiter.text.embedder import MAX_CHARACTERS, Embedder, Vectors, load_embedder
 from headwaiter.text.features import UNSPACED, slices
 
 MAX_QUERY = 2_000
@@ -51,8 +52,8 @@ class Search:
         by_text = csr_matrix((counts, rows, ends), shape=(len(texts), len(self._rows)))
         self._weights = _saturated(by_text).T.tocsr()
 
-    def find(self, query: str, limit: int) -> list[int]:
-        """The positions of the texts that fit the query, best first."""
+    def find(self, query: str, limit: int, strictness: float = 1) -> list[int]:
+        """The positions of the texts that fit the query, best first. `strictness` raises the bar."""
         query = query[:MAX_QUERY]
         if not self._rows or not any(map(str.isalnum, query)):
             return []
@@ -62,7 +63,7 @@ class Search:
         meaning = cosines * np.minimum(read, self._read)
         words, share = self._word_scores(query)
         share_enough = SHARE_ALONE + read**2 * (SHARE_ENOUGH - SHARE_ALONE)
-        fitting = np.flatnonzero(meaning.clip(0) / CLOSE_ENOUGH + share / share_enough >= 1)
+        fitting = np.flatnonzero(meaning.clip(0) / CLOSE_ENOUGH + share / share_enough >= strictness)
         scores = (meaning + (1 - read + WORDS) * words)[fitting]
         return [int(position) for position in fitting[np.argsort(-scores, kind="stable")[:limit]]]
 
@@ -78,8 +79,17 @@ class Search:
 
 
 def rank(query: str, texts: Sequence[str], limit: int) -> list[int]:
-    """The positions of the texts that fit the query, best first. It embeds them all, so keep them few."""
-    return Search(texts).find(query, limit) if texts else []
+    """The positions of the texts that fit the query, best first. For a few hundred texts at most."""
+    embedder = load_embedder()
+    vectors = np.array([_vector(embedder, text[:MAX_CHARACTERS]) for text in texts])
+    return Search(texts, vectors).find(query, limit) if texts else []
+
+
+@lru_cache(4096)
+def _vector(embedder: Embedder, text: str) -> Vectors:
+    """The same memories are ranked run after run."""
+    vector: Vectors = embedder.embed([text])[0]
+    return vector
 
 
 def _words(text: str) -> list[str]:

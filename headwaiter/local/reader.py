@@ -1,0 +1,126 @@
+"""Reading a goal with no language model: the requests that it makes, and the tool for each."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from headwaiter.local.parameters import EMAIL, Form, parameters_of, spaced
+from headwaiter.specialists.knowledge import SearchTool
+from headwaiter.specialists.specialist import Specialist
+from headwaiter.specialists.tools import Tool
+from headwaiter.text.requests import asks, is_vague, split_requests
+from headwaiter.text.router import SURE, Route, Router
+
+MAX_GOAL = 4_000
+MAX_PARTS = 40
+#: How much better than usual a passage must fit, when nothing else says that the request is for a search.
+STRICTNESS = 1.25
+
+_ABOUT = re.compile(r"\W*(?:what|how|when|why|do you|does|is there|are there)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    tool: Tool
+    confidence: float
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    text: str
+    choice: Choice | None
+    """None when no tool clearly serves it."""
+
+
+class Reader:
+    """Making one fits a router. Its methods block, and are thread-safe."""
+
+    def __init__(self, specialists: Sequence[Specialist]) -> None:
+        #: A tool that several specialists have is routed to the first.
+        self.owners = {tool: s.name for s in reversed(specialists) for tool in s.ready_tools}
+        self.parameters = {tool: parameters_of(tool.signature.schema) for tool in self.owners}
+        self._tools = {(owner, tool.name): tool for tool, owner in self.owners.items()}
+        self._coded = {
+            parameter.schema["pattern"]: parameter
+            for parameters in self.parameters.values()
+            for parameter in parameters
+            if parameter.form is Form.PATTERN
+        }
+        self._router = Router([route for specialist in specialists for route in self._routes(specialist)])
+        self._searches = [tool for tool in self.owners if isinstance(tool, SearchTool)]
+        # The planner and then a specialist ask about the same words.
+        self._match = lru_cache(256)(self._router.match)
+
+    def requests(self, goal: str) -> list[Request]:
+        """The goal's requests in order, each with the sentences that are only details of it."""
+        texts = split_requests(goal) if len(goal) <= MAX_GOAL else []
+        if not 0 < len(texts) <= MAX_PARTS:
+            return [Request(goal, None)]
+        if len(texts) == 1:
+            return [Request(texts[0], self.choose(texts[0]))]
+        parts = [Request(text, None if is_vague(text) else self.choose(text)) for text in texts]
+        if not any(part.choice for part in parts):
+            return [Request(goal, self.choose(goal))]
+        requests: list[Request] = []
+        for part in parts:
+            while requests and (joined := self._joined(requests[-1], part)):
+                requests.pop()
+                part = joined
+            requests.append(part)
+        return requests
+
+    def choose(self, text: str, among: Collection[Tool] | None = None) -> Choice | None:
+        """The tool that clearly serves one request: of the whole team's, or of those given."""
+        choice = self._choose_among(text[:MAX_GOAL], None)
+        if among is None or (choice and choice.tool in among):
+            return choice
+        return self._choose_among(text[:MAX_GOAL], among)
+
+    def _choose_among(self, text: str, among: Collection[Tool] | None) -> Choice | None:
+        routes = None if among is None else frozenset((self.owners[tool], tool.name) for tool in among)
+        general = self._general(text)
+        match = self._match(general, routes)
+        tool = self._tools[match.owner, match.tool] if match and match.tool else None
+        # "What is your refund policy?" is close to asking for a refund, but it is for the documents.
+        if general == text and (tool is None or (not tool.read_only and _ABOUT.match(text))):
+            for search in self._searches:
+                if (among is None or search in among) and search.library.search(text, 1, STRICTNESS):
+                    return Choice(search, SURE)
+        return Choice(tool, match.confidence) if match and tool else None
+
+    def _joined(self, first: Request, second: Request) -> Request | None:
+        """The two as one request, unless each is a request of its own."""
+        text = f"{first.text}{' ' if first.text[-1] in '.?!。？！' else ', '}{second.text}"
+        if first.choice and second.choice:
+            same = first.choice.tool is second.choice.tool and not (asks(first.text) and asks(second.text))
+            return Request(text, first.choice) if same else None
+        choice, rest = (first.choice, second.text) if first.choice else (second.choice, first.text)
+        if choice is None or is_vague(rest) or (not asks(rest) and self._general(rest) != rest):
+            return Request(text, choice)
+        # A statement may stay as long as it does not change the subject. A question must add to it.
+        together = self.choose(text)
+        least = choice.confidence if asks(rest) else SURE
+        stays = together and together.tool is choice.tool and together.confidence >= least
+        return Request(text, choice) if stays else None
+
+    def _general(self, text: str) -> str:
+        """A code means nothing to the embedding model, so "Where is #W123?" becomes "Where is order id?"."""
+        text = EMAIL.sub("email address", text)
+        for parameter in self._coded.values():
+            for found, _ in reversed(list(parameter.mentions(text))):
+                if len(found[0]) >= 4 and re.search(r"\d", found[0]):
+                    text = f"{text[: found.start()]}{parameter.label}{text[found.end() :]}"
+        return text
+
+    def _routes(self, specialist: Specialist) -> list[Route]:
+        name, about = specialist.name, [specialist.description, *specialist.examples]
+        tools = [tool for tool in specialist.ready_tools if self.owners[tool] == name]
+        # Later sentences of a description often say what a tool is not for, which would only attract it.
+        texts = {
+            t: [spaced(t.name), re.split(r"\.\s|\.$|\n\n", t.description)[0], *t.examples] for t in tools
+        }
+        if len(specialist.ready_tools) == len(tools) == 1:
+            return [Route(name, tools[0].name, [*map(self._general, texts[tools[0]] + about)])]
+        routes = [Route(name, tool.name, [*map(self._general, texts[tool])]) for tool in tools]
+        return [Route(name, None, [*map(self._general, about)]), *routes]
