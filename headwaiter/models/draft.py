@@ -10,7 +10,7 @@ from headwaiter.models.failures import Cause, Failure
 from headwaiter.models.prices import estimate_tokens
 from headwaiter.models.repair import bare_arguments, bare_json
 from headwaiter.models.request import Listener, Request
-from headwaiter.models.stand_ins import read_calls
+from headwaiter.models.stand_ins import CallsInText, read_calls
 from headwaiter.models.strict import loosen
 from headwaiter.protocol.replies import Reply, ToolCall
 
@@ -36,6 +36,7 @@ class Draft:
         self._listener = listener
         self._calls_in_text = bool(request.tools) and not native_tools
         self._is_json = self._calls_in_text or request.output is not None
+        self._calls_heard = CallsInText(listener) if listener and self._calls_in_text else None
         self._heard = False
         self._text: list[str] = []
         self._pieces: list[list[str]] = []
@@ -50,7 +51,10 @@ class Draft:
         if not self._text and not (delta := self._past_thought(delta)):
             return
         self._text.append(delta)
-        if self._listener and not self._is_json:
+        if self._calls_heard:
+            self._heard = True
+            self._calls_heard.write(delta)
+        elif self._listener and not self._is_json:
             self._heard = True
             self._listener.text(delta)
 
@@ -73,6 +77,7 @@ class Draft:
         if self._listener and self._heard:
             self._heard = False
             self._listener.reset()
+            self._calls_heard = self._calls_heard and CallsInText(self._listener)
 
     def reply(self, model: str) -> Reply:
         if self.refusal:
@@ -85,9 +90,7 @@ class Draft:
         elif not (text or self.cut_off or self._request.tools):
             raise Failure(Cause.BAD_REPLY, "the reply was empty")
         if self._calls_in_text and not self.calls and (calls := read_calls(text, self.cut_off)):
-            text = ""
-            for call in calls:
-                self.write_arguments(self.open_call("", call.name), call.arguments)
+            text, self.calls, self._pieces = "", calls, [[call.arguments] for call in calls]
         if self._request.output:
             text = loosen(text, self._request.output)
         if self.calls:

@@ -1,6 +1,7 @@
 """A request restated for a server that lacks tool calls, output schemas or a system role."""
 
 import json
+import re
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha256
@@ -13,7 +14,7 @@ import orjson
 
 from headwaiter.models.quirks import Quirks
 from headwaiter.models.repair import whole_object
-from headwaiter.models.request import Request, Shape, ToolOutput, Turn, User
+from headwaiter.models.request import Listener, Request, Shape, ToolOutput, Turn, User
 from headwaiter.models.strict import rewrite
 from headwaiter.protocol.replies import Reply, ToolCall
 
@@ -21,6 +22,7 @@ TOOLS_PROMPT = Template((files(__package__) / "prompts/tools.txt").read_text("ut
 OUTPUT_PROMPT = Template((files(__package__) / "prompts/output.txt").read_text("utf-8").strip())
 CALLS = "calls"
 RESULT = "Result of {name}:\n"
+CALL_OPENS = re.compile(r'"name"\s*:\s*"([^"]+)"\s*,\s*"arguments"\s*:\s*(?=\{)')
 # A small model that may go on adding calls does so until the output cap.
 MOST_CALLS = 4
 # Grammar compilers refuse most patterns and long repeats. The caller validates them all the same.
@@ -60,6 +62,41 @@ def read_calls(text: str, cut_off: bool) -> list[ToolCall]:
         # The parser closed what the model left open. It must not pass for a whole call.
         calls[-1].arguments = calls[-1].arguments[:-1]
     return calls
+
+
+class CallsInText:
+    """Tells a listener each call's arguments while they are written, as native calls would."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._between = self._name = ""
+        self._index = self._depth = 0
+        self._in_string = self._escaped = False
+
+    def write(self, delta: str) -> None:
+        while delta:
+            if not self._name:
+                self._between = self._between[-256:] + delta
+                if not (opens := CALL_OPENS.search(self._between)):
+                    return
+                self._name, delta, self._between = opens[1], self._between[opens.end() :], ""
+            end = self._end_of_arguments(delta)
+            self._listener.arguments(self._index, self._name, delta[:end])
+            if end is None:
+                return
+            self._name, self._index, delta = "", self._index + 1, delta[end:]
+
+    def _end_of_arguments(self, delta: str) -> int | None:
+        for at, character in enumerate(delta, 1):
+            if self._in_string:
+                self._in_string = self._escaped or character != '"'
+                self._escaped = not self._escaped and character == "\\"
+            else:
+                self._in_string = character == '"'
+                self._depth += (character == "{") - (character == "}")
+                if not self._depth:
+                    return at
+        return None
 
 
 def _compact(value: Any) -> str:

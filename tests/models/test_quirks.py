@@ -181,3 +181,12 @@ async def test_a_json_call_that_was_cut_off_is_not_valid_json(provider, model, a
 async def test_a_number_too_long_for_any_type_is_left_for_the_caller_to_refuse(provider, model, ask):
     provider.says(text('{"name":"get","arguments":{"limit":%s}}' % ("9" * 40)))
     assert json.loads((await ask(model(tools="json"), CALL)).calls[0].arguments) == {"limit": 10**40 - 1}
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+async def test_json_calls_are_heard_as_native_ones_are(provider, model, ask, ledger, size):
+    tricky = {"id": 'a "}" \\', "more": {"name": "ping", "arguments": {}}}
+    said = json.dumps({"calls": [{"name": "get", "arguments": tricky}, {"name": "ping", "arguments": {}}]})
+    provider.says(text(*(said[at : at + size] for at in range(0, len(said), size))))
+    await ask(model(tools="json"), CALL)
+    assert ledger.heard_arguments == {(0, "get"): json.dumps(tricky), (1, "ping"): "{}"}
