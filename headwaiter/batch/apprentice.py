@@ -1,12 +1,13 @@
 """The local classifier that learns from people: it labels alone, or gives the model a second opinion."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
 from headwaiter.batch.files import SEVERITIES, Example, Verdict
-from headwaiter.batch.lessons import Lessons
+from headwaiter.batch.lessons import Lessons, in_turn
 from headwaiter.text.calibration import MIN_CHECKS
 from headwaiter.text.classifier import MAX_EXAMPLES, Classifier
 from headwaiter.text.embedder import Vectors
@@ -14,13 +15,10 @@ from headwaiter.text.embedder import Vectors
 
 def syllabus(lessons: Lessons) -> list[Example]:
     """The hints, then as many examples as can be learnt: the latest of each label in turn."""
-    seen: Counter[str] = Counter()
-
-    def rank(example: Example) -> int:
-        seen[example.label] += 1
-        return seen[example.label]
-
-    return [*lessons.hints, *sorted(lessons.teaching[::-1], key=rank)[:MAX_EXAMPLES]]
+    groups = defaultdict(list)
+    for example in reversed(lessons.teaching):
+        groups[example.label].append(example)
+    return [*lessons.hints, *islice(in_turn(groups.values()), MAX_EXAMPLES)]
 
 
 class Apprentice:

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from headwaiter.batch import cascade, drift
-from headwaiter.batch.apprentice import Apprentice, syllabus
+from headwaiter.batch.apprentice import syllabus
 from headwaiter.batch.asking import Asker
 from headwaiter.batch.cues import alarming, gives_orders
 from headwaiter.batch.files import SEVERITIES, Example, Verdict
-from headwaiter.batch.labelling import Embed, Outcome, Tell, embed_all
+from headwaiter.batch.labelling import Embed, Outcome, Tell, embed_all, train
 from headwaiter.batch.lessons import Lessons
 from headwaiter.batch.notebook import Answer, Notebook
 from headwaiter.batch.packs import Packer
@@ -41,8 +41,7 @@ class Consultation:
         self._texts, self._counts, self._lessons, self._notebook = texts, counts, lessons, notebook
         self._names = lessons.names
         self._places = {name: place for place, name in enumerate(self._names)}
-        self._syllabus = syllabus(lessons)
-        self._taught = self._syllabus[:MOST_TAUGHT]
+        self._taught = syllabus(lessons)[:MOST_TAUGHT]
         self._all = [*(example.text for example in self._taught), *texts]
         self._guesses: dict[str, Verdict] = {}
         self._nearest: dict[str, list[Example]] = {}
@@ -50,9 +49,10 @@ class Consultation:
     async def label(
         self, model: Model, ask: Ask, embed: Embed, tell: Tell, agreement: float, seed: int
     ) -> Outcome:
-        vectors = await embed_all(self._all, embed, lambda done: tell("reading", done))
-        await self._ask_the_apprentice(vectors, embed, tell)
-        tell("labelling", 0)
+        vectors = await embed_all(self._all, embed, tell, "reading")
+        if self._lessons.examples or any(label.examples for label in self._lessons.labels):
+            await self._ask_the_apprentice(vectors, embed, tell)
+        tell("labelling", len(self._notebook.answers) / len(self._texts))
         packer = Packer(self._lessons.labels, model, lambda text: self._nearest.get(text, ()))
         asker = await to_thread(Asker, ask, packer, self._notebook, self._texts)
 
@@ -68,11 +68,7 @@ class Consultation:
         return await to_thread(self._conclude, model, opinions, agreement)
 
     async def _ask_the_apprentice(self, vectors: Vectors, embed: Embed, tell: Tell) -> None:
-        if len(self._syllabus) == len(self._lessons.hints):
-            return
-        tell("learning", 0)
-        known = await embed_all([example.text for example in self._syllabus], embed, lambda _: None)
-        apprentice = await to_thread(Apprentice, self._lessons, self._syllabus, known.astype(np.float32))
+        apprentice = await train(self._lessons, embed, tell)
         for block in blocks(len(self._texts)):
             texts, own = self._texts[block], vectors[len(self._taught) :][block].astype(np.float32)
             guesses, nearest = await to_thread(apprentice.judge, texts, own)
@@ -132,6 +128,7 @@ class Consultation:
             tally["spared" if answer is None else "asked" if answer.quote else "failed"] += self._counts[text]
             tally["drifted"] += self._counts[text] * drifted
         self._explain(outcome, model, tally)
+        outcome.unsound = bool(stretches) or tally["failed"] > tally["asked"] / 10
         if tally["spared"] and not stretches:
             rows = tally["spared"] + tally["asked"] + tally["failed"]
             outcome.cascade = Cascade(

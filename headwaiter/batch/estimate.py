@@ -1,12 +1,13 @@
 """What a job should cost if the model is asked about every text, worked out before anything is spent."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
 
 import orjson
 
-from headwaiter.batch.files import Label
+from headwaiter.batch.files import Label, Table
+from headwaiter.batch.labelling import open_texts
 from headwaiter.batch.lessons import Lessons
+from headwaiter.batch.order import Estimate
 from headwaiter.batch.packs import ANSWER_TOKENS, EXAMPLES_WITH_MANY, Packer
 from headwaiter.models import Model, estimate_tokens
 
@@ -18,19 +19,12 @@ PROPOSED = tuple(Label(f"theme {number}", "A sentence about what belongs under i
 SAMPLE = 5_000
 
 
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    calls: int = 0
-    tokens: int = 0
-    cost_usd: float | None = 0.0
-    """None when the model's price is unknown."""
-
-
-def estimate(texts: Sequence[str], lessons: Lessons, model: Model) -> Estimate:
+def estimate(table: Table, lessons: Lessons, model: Model) -> Estimate:
     """It blocks. The cost includes the room that one call must reserve, or a tiny job could not begin."""
+    texts = open_texts(Counter(table.texts()), lessons, 0)
     labels, examples = lessons.labels or PROPOSED, lessons.teaching[:EXAMPLES_WITH_MANY]
     packer = Packer(labels, model, lambda _: examples)
-    sample = texts[:: max(1, len(texts) // SAMPLE)]
+    sample = texts[:SAMPLE]
     requests = [packer.request(pack) for pack in packer.packs(sample)]
     bodies = [orjson.dumps(request).decode() for request in requests]
     scale = len(texts) / max(1, len(sample))

@@ -17,8 +17,8 @@ from headwaiter.text.classifier import blocks
 from headwaiter.text.embedder import Vectors
 
 Embed = Callable[[Sequence[str]], Vectors]
-Tell = Callable[[str, int], None]
-"""Hears the name of a stage, and how many rows it has got through."""
+Tell = Callable[[str, float], None]
+"""Hears the name of a stage, and the share of it that is done."""
 
 
 @dataclass(slots=True)
@@ -27,11 +27,13 @@ class Outcome:
     method: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     cascade: Cascade | None = None
+    unsound: bool = False
+    """The model drifted or often failed, so the same order is worth carrying out afresh."""
 
 
 def open_texts(counts: Mapping[str, int], lessons: Lessons, seed: int) -> list[str]:
     """The texts that need a classifier, in random order."""
-    settled = lessons.settled
+    settled = lessons.settled(counts)
     texts = [text for text in counts if text and text not in settled]
     random.Random(seed).shuffle(texts)
     return texts
@@ -43,7 +45,7 @@ def complete(outcome: Outcome, counts: Mapping[str, int], lessons: Lessons) -> N
     for text, verdict in verdicts.items():
         if len(text) > LONGEST_TEXT:
             verdicts[text] = replace(verdict, needs_review=True)
-    if settled := {text: example for text, example in lessons.settled.items() if text in counts}:
+    if settled := lessons.settled(counts):
         verdicts.update(
             (text, Verdict(one.label, 1.0, one.severity, source="person")) for text, one in settled.items()
         )
@@ -57,7 +59,7 @@ def complete(outcome: Outcome, counts: Mapping[str, int], lessons: Lessons) -> N
         verdicts[""] = Verdict(other_label(lessons.labels), 0.0, needs_review=True)
 
 
-async def embed_all(texts: Sequence[str], embed: Embed, tell: Callable[[int], None]) -> Vectors:
+async def embed_all(texts: Sequence[str], embed: Embed, tell: Tell, stage: str) -> Vectors:
     """The vectors are kept in a temporary file, as a million would take 768 MB even at half precision."""
 
     def make_room() -> Vectors:
@@ -66,22 +68,22 @@ async def embed_all(texts: Sequence[str], embed: Embed, tell: Callable[[int], No
 
     vectors = await to_thread(make_room)
     for block in blocks(len(texts)):
-        tell(block.start)
+        tell(stage, block.start / len(texts))
         vectors[block] = await to_thread(embed, texts[block])
     return vectors
 
 
-async def label_locally(
-    texts: Sequence[str], counts: Mapping[str, int], lessons: Lessons, embed: Embed, tell: Tell
-) -> Outcome:
-    tell("learning", 0)
+async def train(lessons: Lessons, embed: Embed, tell: Tell) -> Apprentice:
     taught = await to_thread(syllabus, lessons)
-    vectors = await embed_all([example.text for example in taught], embed, lambda _: None)
-    apprentice = await to_thread(Apprentice, lessons, taught, vectors.astype(np.float32))
-    outcome, done = Outcome({}, apprentice.method, apprentice.warnings), 0
-    for block in (texts[block] for block in blocks(len(texts))):
-        tell("labelling", done)
-        verdicts, _ = await to_thread(apprentice.judge, block, await to_thread(embed, block))
-        outcome.verdicts.update(zip(block, verdicts, strict=True))
-        done += sum(counts[text] for text in block)
+    vectors = await embed_all([example.text for example in taught], embed, tell, "learning")
+    return await to_thread(Apprentice, lessons, taught, vectors.astype(np.float32))
+
+
+async def label_locally(texts: Sequence[str], lessons: Lessons, embed: Embed, tell: Tell) -> Outcome:
+    apprentice = await train(lessons, embed, tell)
+    outcome = Outcome({}, apprentice.method, apprentice.warnings)
+    for block in blocks(len(texts)):
+        tell("labelling", block.start / len(texts))
+        verdicts, _ = await to_thread(apprentice.judge, texts[block], await to_thread(embed, texts[block]))
+        outcome.verdicts.update(zip(texts[block], verdicts, strict=True))
     return outcome

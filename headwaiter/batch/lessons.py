@@ -1,12 +1,18 @@
 """What people have told a job: its labels, examples of them, and corrections of earlier jobs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from headwaiter.batch.files import Example, Label
 
 OTHER = "other"
+
+
+def plain(text: str) -> str:
+    """What is left of a text when a spreadsheet has changed its line ends, or a person its case."""
+    return " ".join(text.casefold().split())
 
 
 def other_label(labels: Iterable[Label]) -> str:
@@ -20,6 +26,7 @@ class Lessons:
     examples: tuple[Example, ...] = ()
     """One whose `source` is "person" settles any row with its text. The others only teach."""
     warnings: tuple[str, ...] = ()
+    proposed: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -40,13 +47,12 @@ class Lessons:
     def teaching(self) -> list[Example]:
         """One example a text. A later one outranks an earlier one."""
         listed = [Example(text, label.name) for label in self.labels for text in label.examples]
-        return list(
-            {" ".join(one.text.casefold().split()): one for one in (*listed, *self.examples)}.values()
-        )
+        return list({plain(one.text): one for one in (*listed, *self.examples)}.values())
 
-    @property
-    def settled(self) -> dict[str, Example]:
-        return {example.text: example for example in self.examples if example.source == "person"}
+    def settled(self, texts: Iterable[str]) -> dict[str, Example]:
+        """A person's word on each of these texts that has one."""
+        known = {plain(example.text): example for example in self.examples if example.source == "person"}
+        return {text: example for text in texts if (example := known.get(plain(text)))}
 
     def including(self, examples: Iterable[Example]) -> "Lessons":
         """With more examples, spelt as the labels are. Those of other labels are left out."""
@@ -55,9 +61,14 @@ class Lessons:
         return replace(self, examples=(*self.examples, *known))
 
 
+def in_turn(groups: Iterable[Iterable[Example]]) -> Iterator[Example]:
+    """The first of each group, then the second of each, and so on."""
+    return (example for rank in zip_longest(*groups) for example in rank if example)
+
+
 def vouch_for(examples: Sequence[Example]) -> list[Example]:
     """Mark a file's examples as a person's word, except where the file gives one text two labels."""
     labels = defaultdict(set)
     for example in examples:
-        labels[example.text].add(example.label)
-    return [replace(one, source="person" if len(labels[one.text]) == 1 else None) for one in examples]
+        labels[plain(example.text)].add(example.label)
+    return [replace(one, source="person" if len(labels[plain(one.text)]) == 1 else None) for one in examples]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import islice
 from string import Template
 from typing import Any
 
@@ -10,7 +10,7 @@ import orjson
 
 from headwaiter.batch.cues import LONGEST_TEXT, gives_orders
 from headwaiter.batch.files import SEVERITIES, Example, Label
-from headwaiter.batch.lessons import other_label
+from headwaiter.batch.lessons import in_turn, other_label
 from headwaiter.batch.notebook import Answer
 from headwaiter.batch.replies import TEXT, THINKING_TOKENS, array, listed, prompt, read_object, record, say
 from headwaiter.models import Model, Request, Shape, estimate_tokens
@@ -89,8 +89,8 @@ class Packer:
 
     def _show_examples(self, pack: Sequence[str]) -> str:
         """Each row's nearest example, then each row's second nearest, while there is room."""
-        ranked = (example for rank in zip_longest(*map(self._nearest, pack)) for example in rank if example)
-        harmless = (example for example in dict.fromkeys(ranked) if not gives_orders(example.text))
+        ranked = dict.fromkeys(in_turn(map(self._nearest, pack)))
+        harmless = (example for example in ranked if not gives_orders(example.text))
         lines = [
             orjson.dumps([example.text[:LONGEST_EXAMPLE], example.label]).decode()
             for example in islice(harmless, self._examples)
