@@ -26,6 +26,8 @@ TEXT_NAMES = _names(
 )
 # These may as well hold a colleague's words, so they only count where no better name is there.
 WEAK_TEXT_NAMES = _names("description, details, response, answer, note, notes, question, sentence, query")
+# Beside a word for text, these make it somebody else's or only a part: "reply text", "review title".
+SECONDARY = _names("reply, agent, developer, admin, internal, title, translated")
 LABEL_NAMES = _names(
     "label, labels, category, intent, class, topic, theme, tag, type, sentiment, "
     "kategorie, catégorie, categoría, categoria, etiqueta, категория, метка, "
@@ -66,13 +68,13 @@ def listing(names: Iterable[str]) -> str:
 
 def unique(names: Iterable[str]) -> tuple[str, ...]:
     """Number the names that repeat, since two columns cannot share a key."""
-    taken: dict[str, None] = {}
+    taken: dict[str, int] = {}  # each with the last number that it was given
     for name in names:
-        numbered, number = name, 1
+        numbered = name
         while numbered in taken:
-            number += 1
-            numbered = f"{name}_{number}"
-        taken[numbered] = None
+            taken[name] += 1
+            numbered = f"{name}_{taken[name]}"
+        taken[numbered] = 1
     return tuple(taken)
 
 
@@ -82,12 +84,13 @@ def pick_text_column(samples: Samples, name: str, wanted: str | None) -> str:
             return column
         raise BadInput(f'{name} has no column "{wanted}". Its columns are {listing(samples)}.')
     words = {column: _mean_words(cells) for column, cells in samples.items()}
+    main = [column for column in samples if not mentions(column, SECONDARY)]
     tests: list[Callable[[str], bool]] = [
         lambda column: plain(column) in TEXT_NAMES and words[column] >= PROSE_WORDS,
-        lambda column: mentions(column, TEXT_NAMES) and words[column] >= PROSE_WORDS,
+        lambda column: column in main and mentions(column, TEXT_NAMES) and words[column] >= PROSE_WORDS,
         lambda column: plain(column) in TEXT_NAMES and words[column] > 0,
         lambda column: plain(column) in TEXT_NAMES and not samples[column],
-        lambda column: mentions(column, WEAK_TEXT_NAMES) and words[column] >= PROSE_WORDS,
+        lambda column: column in main and mentions(column, WEAK_TEXT_NAMES) and words[column] >= PROSE_WORDS,
         lambda column: words[column] >= PROSE_WORDS or len(samples) == 1,
         lambda column: words[column] > 0 and sum(map(bool, words.values())) == 1,
     ]

@@ -72,7 +72,8 @@ def _records(text: Text, name: str, dialect: dict[str, Any]) -> Iterator[Numbere
             line = reader.line_num + 1
     except csv.Error as error:
         raise _BrokenQuoting(
-            f'{name}, line {line}: a quotation mark is not closed. Close it, or write it as "".'
+            f"{name}, line {line}: a quotation mark is unclosed or out of place. "
+            'Put quotation marks around the whole cell, and write "" for one inside.'
         ) from error
 
 

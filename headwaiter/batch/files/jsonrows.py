@@ -14,7 +14,7 @@ from headwaiter.errors import BadInput
 
 MAX_DEPTH = 100
 CHUNK = 2**16
-LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*(\{\s*"|["\]])|\{\s*")')
+LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"(\\.|[^"\\])*+"\s*(,|\]\s*$)')
 GAP = re.compile(r"(?:[\s,]+|//[^\r\n]*[\r\n])*+")
 # Left where an export cut a text in the middle of an emoji. No encoding can write one.
 HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
@@ -49,13 +49,35 @@ def _unwrapped(values: Iterator[Any], grid: Grid) -> Iterator[Any]:
     first = list(islice(values, 2))
     if len(first) != 1 or not isinstance(first[0], dict):
         return chain(first, values)
-    lists = _record_lists(first[0])
+    whole = first[0]
+    if records := _from_columns(whole):
+        return records
+    lists = _record_lists(whole)
+    # A lone record may hold lists of its own, such as tags. They have no text, and it has.
+    if not lists or (_has_text(whole) and not any(_has_text(items[0]) for _, items in lists)):
+        return iter(first)
     if len(lists) > 1:
         raise BadInput(f"{grid.name} holds several lists: {listing(key for key, _ in lists)}. Save only one.")
-    if not lists or any(key == "text" and isinstance(value, str) for key, value in first[0].items()):
-        return iter(first)
     grid.notes.append(f"The rows are those under {listing([lists[0][0]])}.")
     return iter(lists[0][1])
+
+
+def _has_text(record: Any) -> bool:
+    fields = record.items() if isinstance(record, dict) else [("text", record)]
+    return any(plain(key) in TEXT_NAMES and isinstance(value, str) for key, value in fields)
+
+
+def _from_columns(whole: dict[str, Any]) -> Iterator[dict[str, Any]] | None:
+    """pandas saves a table by its columns: {"id": {"0": 7, "1": 8}, "text": {"0": "Slow", "1": "Fine"}}."""
+    columns = [
+        list(cells.values()) if isinstance(cells, dict) and all(map(str.isdecimal, cells)) else cells
+        for cells in whole.values()
+    ]
+    if not all(isinstance(cells, list) and cells and not isinstance(cells[0], dict) for cells in columns):
+        return None
+    if len({len(cells) for cells in columns}) != 1:
+        return None
+    return (dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True))
 
 
 def _record_lists(wrapper: dict[str, Any], depth: int = 3) -> list[tuple[str, list[Any]]]:

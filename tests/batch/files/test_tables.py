@@ -36,7 +36,8 @@ SAVED = {
     "code fence": f"```csv\n{CSV}```\n",
     "json": json.dumps(OBJECTS, indent=2),
     "json lines": "\n".join(map(json.dumps, OBJECTS)),
-    "wrapped json": json.dumps({"count": 2, "data": {"items": OBJECTS}}),
+    "json by columns": json.dumps({"id": {"0": "007", "1": "008"}, "comment": dict(enumerate(TEXTS))}),
+    "wrapped json": json.dumps({"message": "ok", "data": {"items": OBJECTS}}),
 }
 
 
@@ -78,6 +79,7 @@ def test_csv_spectrum_reads_right(shared):
     [
         ["Slow, and dear", "Good, but late", "Fine, I suppose"],
         ['"Great" app', 'My 5" screen is cut off', "[urgent] no; never"],
+        ['["urgent"] it broke', "Slow"],
         ["Only one comment, with a comma"],
         ["Feedback, as you asked: too slow", "It crashes", "Love it"],
     ],
@@ -101,6 +103,8 @@ def test_plain_lines_are_kept_whole(lines, name):
             "nr;q1;betrag\n1;Zu spät, leider wieder;1,5\n2;Alles gut, danke sehr;2,5\n",
             ["Zu spät, leider wieder", "Alles gut, danke sehr"],
         ),
+        ("content,replyContent\ntoo slow,We are sorry to hear that\n", ["too slow"]),
+        ('{"comment": "Too slow", "tags": [{"id": 1}]}', ["Too slow"]),
         (",text\n0,Too slow\n1,Good\n", ["Too slow", "Good"]),
         ("id,Review,Review Text\n1,Negative,It is far too slow\n", ["It is far too slow"]),
         (

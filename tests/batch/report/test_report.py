@@ -173,13 +173,14 @@ def test_comments_stay_text_in_the_terminal(awkward):
 
 def test_in_a_browser_the_page_stands_alone_fits_a_phone_and_shows_comments_as_text(awkward):
     chromium = shutil.which("chromium") or pytest.skip("needs Chromium")
+    html = render_html(awkward)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page(
             viewport={"width": 360, "height": 700}
         )
         requests = []
         page.on("request", requests.append)
-        page.set_content(render_html(awkward))
+        page.set_content(html)
         assert page.locator("script, img, link").count() == 0
         assert "<script>document.title" in page.inner_text("#first")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
