@@ -214,7 +214,8 @@ class _Step:
     def _blamed(self, intent: Intent, error: str) -> Parameter | None:
         for parameter in self.reader.parameters[self.tools[intent.tool]]:
             if parameter.required and parameter.form is not Form.REQUEST:
-                names = [parameter.label.split()[0], *map(str, intent.values[parameter.name])]
+                names = [*map(str, intent.values[parameter.name])]
+                names += [] if _is_internal(error) else parameter.label.split()[:1]
                 if any(name.lower() in error.lower().replace("e-mail", "email") for name in names):
                     return parameter
         return None

@@ -38,11 +38,12 @@ _ASKS = re.compile(
     rf"|^(?!(?:i|we|my|it|this|that|these|the|they|he|she|in|on|at|for|if|after)\b)(?:{_START})",
     re.IGNORECASE,
 )
-_VAGUE = re.compile(
-    r"(?:\W|\b(?:what|why|how|is|do|does|can|could|would|should|i|you|me|it|this|that|to|with|about|for|please"
-    r"|help|tell|know|let|want|need|now|happened|going|on|have|a|question|possible|check|out|s)\b)*+",
-    re.IGNORECASE,
-)
+_VAGUE_WORDS = """
+    what what's why how is am do does don't can can't could would should i i'm i'd you me it this that to with
+    about for please help tell know let want need like now happened going go ahead on have a no not sure idea
+    think understand wondering try question possible check out
+"""
+_VAGUE = re.compile(rf"(?:\W|\b(?:{'|'.join(_VAGUE_WORDS.split())})(?![\w']))*+", re.IGNORECASE)
 
 
 def split_requests(goal: str) -> list[str]:
