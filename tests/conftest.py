@@ -3,8 +3,11 @@ from pathlib import Path
 
 import pytest
 from blockbuster import blockbuster_ctx
+from pydantic import TypeAdapter
 
 pytest_plugins = ["tests.databases"]
+
+TypeAdapter(int)  # pydantic looks for its plugins on first use, which would count as blocking.
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -24,6 +27,7 @@ def own_environment(monkeypatch, tmp_path):
         if name.startswith(("OPENAI_", "HEADWAITER_", "OTEL_")) and name != "HEADWAITER_EMBEDDINGS":
             monkeypatch.delenv(name)
     monkeypatch.setenv("HEADWAITER_DB", str(tmp_path / "headwaiter.db"))
+    monkeypatch.setenv("SHOP_CHANGES", str(tmp_path / "shop.db"))
 
 
 @pytest.fixture(autouse=True)
@@ -31,3 +35,16 @@ def nothing_blocks_the_loop():
     """A blocking call from our code on the event loop raises, and so fails the test."""
     with blockbuster_ctx("headwaiter") as blockbuster:
         yield blockbuster
+
+
+@pytest.fixture
+def bank():
+    from tests.bank import Bank
+
+    return Bank()
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    for module in ("specialists.attempts", "specialists.writes", "models.line"):
+        monkeypatch.setattr(f"headwaiter.{module}.backoff", lambda attempt: 0)

@@ -10,6 +10,7 @@ from headwaiter.protocol.limits import Limits
 from headwaiter.protocol.markers import clip
 from headwaiter.storage.ids import new_id
 
+FIRST_RETRY_SECONDS = 5
 LONGEST_RETRY_SECONDS = 300
 
 
@@ -42,7 +43,9 @@ def open_item(
     waited = 0
     if kind is Kind.MODEL_UNAVAILABLE and task_id:
         retries = details["retries"] = journal.state.tasks[task_id].auto_retries
-        pauses = [min(5 * 2 ** min(n, 10), LONGEST_RETRY_SECONDS) for n in range(retries + 1)]
+        pauses = [
+            min(FIRST_RETRY_SECONDS * 2 ** min(n, 10), LONGEST_RETRY_SECONDS) for n in range(retries + 1)
+        ]
         item.retry_at, waited = item.opened_at + timedelta(seconds=pauses[-1]), sum(pauses[:-1])
     if limits.wait is not None and kind is not Kind.AUDIT and not journal.state.finished:
         item.expires_at = item.opened_at + timedelta(seconds=max(0, limits.wait - waited))

@@ -52,6 +52,7 @@ class Journal:
         """Write to the database now, waiting out a full disk."""
         self.text = ""
         """The answer so far. It is shown live, and stored only when the run ends."""
+        self.first_text_at: datetime | None = None
         self.writing: dict[str, asyncio.Task[None]] = {}
         """The writes under way, by call. They outlive deadlines and cancellations."""
         self.writes_begun = 0
@@ -191,6 +192,7 @@ class Journal:
 
     def show(self, text: str) -> None:
         self.text = text
+        self.first_text_at = self.first_text_at or now()
         self._books.on_text(self)
 
     async def changed(self) -> None:

@@ -141,6 +141,8 @@ class RunFinished(Event):
     confidence: float | None = None
     needs_input: bool = False
     error: str | None = None
+    first_text_at: datetime | None = None
+    """When the answer began to stream, if it did."""
 
 
 # The user

@@ -269,6 +269,7 @@ def _add_step(state: State, task: Task, reply: Reply, seq: int) -> None:
 def _tool_started(state: State, event: ev.ToolStarted) -> None:
     call = state.calls[event.call_id]
     call.status, call.arguments, call.resource = CallStatus.STARTED, event.arguments, event.resource
+    call.started = event.seq
     if event.write:
         call.write = True
         state.writes[call.id] = call

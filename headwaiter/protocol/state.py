@@ -64,6 +64,8 @@ class Call:
     status: CallStatus = CallStatus.NEW
     arguments: dict[str, Any] | None = None
     """Validated, with defaults. Set once it is started or put to a person."""
+    started: int = 0
+    """The `seq` of its latest `tool.started`."""
     write: bool = False
     resource: str | None = None
     edited: bool = False

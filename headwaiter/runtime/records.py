@@ -22,7 +22,8 @@ from headwaiter.runtime.feeds import Feeds
 from headwaiter.runtime.following import follow
 from headwaiter.runtime.holding import restore
 from headwaiter.storage import runs, signals
-from headwaiter.storage.database import Database, Row, Sql, Work, connect
+from headwaiter.storage.connect import connect
+from headwaiter.storage.database import Database, Row, Sql, Work
 from headwaiter.storage.runs import Page, Scope
 
 ALL = Scope()

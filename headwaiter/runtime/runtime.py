@@ -8,12 +8,14 @@ from typing import Any, Protocol
 
 from headwaiter.errors import BadInput, Busy, Unavailable
 from headwaiter.journal.journal import now
-from headwaiter.protocol.events import Exchange, RunStarted
+from headwaiter.models import Model
+from headwaiter.protocol.events import Exchange, RunStarted, Stage
 from headwaiter.protocol.fold import fold
 from headwaiter.protocol.state import RunStatus, State
 from headwaiter.protocol.views import Run, view
 from headwaiter.runtime import requests
 from headwaiter.runtime.floor import Floor
+from headwaiter.runtime.jobs import Jobs
 from headwaiter.runtime.records import Records
 from headwaiter.runtime.sweeper import Sweeper
 from headwaiter.storage import index, runs, signals, threads
@@ -26,6 +28,8 @@ class Workforce(Protocol):
     """What a runtime needs of a `Team`."""
 
     name: str
+
+    def models(self) -> dict[str, Model]: ...
 
     def open(self) -> AbstractAsyncContextManager[Supervisor]: ...
 
@@ -52,9 +56,12 @@ class Runtime(Records):
         self.team = team
         self._team = team.name
         self._concurrency, self._queue, self._recover = concurrency, queue, recover
+        self.jobs = Jobs(self)
+        self.classify = self.jobs.classify
 
     async def _open(self, stack: AsyncExitStack) -> None:
         self.supervisor = await stack.enter_async_context(self.team.open())
+        self.supervisor.stages = {**self.supervisor.stages, Stage.JOB: self.jobs.work}
         await super()._open(stack)
         self.floor = Floor(
             self.database, self.feeds, self.team.name, self.supervisor.advance, self._concurrency

@@ -71,6 +71,10 @@ class Previews:
         return f"{data(source, text[:length])}\nThat is the first {length} of {len(text)} characters.{more}"
 
     def outcome(self, call: Call, length: int | None = None) -> str:
+        edit = f"A reviewer changed the arguments to {as_json(call.arguments)}.\n" if call.edited else ""
+        return edit + self._outcome(call, length)
+
+    def _outcome(self, call: Call, length: int | None) -> str:
         """Empty and failed results are told as such, so that the model cannot take them for findings."""
         if call.outcome is Outcome.EMPTY:
             return f"No results: the tool ran and found nothing. It returned {as_json(call.result)}"

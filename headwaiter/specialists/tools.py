@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     cache: float
     examples: Sequence[str]
     reply: str
+    needs_model: bool
 
 
 @dataclass(kw_only=True, eq=False)
@@ -55,6 +56,8 @@ class Tool:
     cache: float = 0
     examples: Sequence[str] = ()
     reply: str | None = None
+    needs_model: bool = False
+    """With no language model, a request for it goes to a person."""
     shape: Shape = field(init=False, repr=False)
     context_parameter: str | None = field(init=False, repr=False)
 

@@ -1,17 +1,11 @@
 """What a database must do. Every storage operation is written once, as a coroutine over `Sql`."""
 
-import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol, TypeVar
-
-from headwaiter.errors import BadInput
 
 T = TypeVar("T")
 Row = Any
 """A row, indexed by column name."""
-
-DEFAULT = ".headwaiter/headwaiter.db"
 
 
 class Sql(Protocol):
@@ -44,18 +38,3 @@ class Database(Protocol):
 
     async def scrub(self) -> None:
         """Remove what copies of deleted rows it can."""
-
-
-def locate(db: str | os.PathLike[str] | None) -> str:
-    return os.fspath(db or os.environ.get("HEADWAITER_DB") or DEFAULT)
-
-
-@asynccontextmanager
-async def connect(db: str | os.PathLike[str] | None = None) -> AsyncIterator[Database]:
-    place = locate(db)
-    if "://" in place:
-        raise BadInput("The database must be a file's path or a postgresql:// URL.")
-    from headwaiter.storage.sqlite import Sqlite
-
-    async with Sqlite(place) as database:
-        yield database

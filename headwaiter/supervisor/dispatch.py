@@ -9,6 +9,7 @@ from headwaiter.journal.journal import Journal, now
 from headwaiter.protocol.events import StageStarted
 from headwaiter.protocol.inbox import ACTIONS, Action, Halt, Kind
 from headwaiter.protocol.markers import clip
+from headwaiter.protocol.messages import SUPERVISOR
 from headwaiter.protocol.state import Task, TaskStatus
 from headwaiter.specialists.desk import Desk, Office
 
@@ -86,6 +87,10 @@ def escalate(journal: Journal, office: Office, task: Task, halt: Halt, owners: l
     open_item(journal, office.limits, task.id, halt.kind, halt.summary, details)
 
 
-async def gone(desk: Desk) -> None:
-    who = f"The {desk.task.stage} stage" if desk.task.stage else f'Specialist "{desk.task.owner}"'
-    raise Halt(Kind.UNROUTABLE, f"{who} is no longer part of the team. Reassign the task, or answer it.")
+async def unowned(desk: Desk) -> None:
+    """For a part of the goal that the planner could not place, or whose specialist has left the team."""
+    task = desk.task
+    cause = (
+        "Nobody clearly owns" if task.owner == SUPERVISOR else f'"{task.owner}" has left the team, and had'
+    )
+    raise Halt(Kind.UNROUTABLE, f'{cause} the task "{clip(task.instruction, 300)}". Reassign or answer it.')

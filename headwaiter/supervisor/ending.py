@@ -66,6 +66,7 @@ def _last_word(journal: Journal, office: Office, waiting_reply: str) -> RunWaiti
         output=redact.json(last[0].output) if len(last) == 1 else None,
         confidence=min(map(_confidence, done), default=None),
         needs_input=state.draft.needs_input,
+        first_text_at=journal.first_text_at,
     )
 
 

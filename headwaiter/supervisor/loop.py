@@ -7,13 +7,14 @@ from functools import partial
 
 from headwaiter.journal.journal import Journal
 from headwaiter.protocol.events import RunClaimed, Stage
+from headwaiter.protocol.messages import SUPERVISOR
 from headwaiter.protocol.state import RunStatus, Task, TaskStatus
 from headwaiter.specialists.desk import Desk, Office
 from headwaiter.specialists.loop import work
 from headwaiter.specialists.post import Post
 from headwaiter.supervisor import ending, recovery
 from headwaiter.supervisor.collect import collect
-from headwaiter.supervisor.dispatch import Workers, gone
+from headwaiter.supervisor.dispatch import Workers, unowned
 
 
 @dataclass(slots=True, kw_only=True)
@@ -46,7 +47,7 @@ class Supervisor:
                 recovery.tidy_inbox(journal, self.office.limits)
 
                 if stage := ending.next_stage(journal, self.stages):
-                    self._start(workers, Task(f"@{stage}.{state.seq}", "supervisor", stage=stage))
+                    self._start(workers, Task(f"@{stage}.{state.seq}", SUPERVISOR, stage=stage))
                 for task in list(state.ready()):
                     self._start(workers, task)
 
@@ -65,9 +66,9 @@ class Supervisor:
         seconds = self.office.limits.deadline
         if task.stage:
             workers.start(
-                task, self.stages.get(task.stage, gone), None if task.stage is Stage.JOB else seconds
+                task, self.stages.get(task.stage, unowned), None if task.stage is Stage.JOB else seconds
             )
         elif post := self.posts.get(task.owner):
             workers.start(task, partial(work, post), post.specialist.deadline or seconds)
         else:
-            workers.start(task, gone, seconds)
+            workers.start(task, unowned, seconds)

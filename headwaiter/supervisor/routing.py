@@ -69,10 +69,11 @@ def fit_router(specialists: Sequence[Specialist]) -> "Router":
     from headwaiter.text.router import Route, Router
 
     routes = [Route(s.name, None, [s.description, *s.examples]) for s in specialists]
+    # A tool that several specialists share goes to the first, or it would be its own rival.
+    owners = {tool: s.name for s in reversed(specialists) for tool in s.ready_tools}
     routes += [
-        Route(s.name, tool.name, [tool.description or tool.name.replace("_", " "), *tool.examples])
-        for s in specialists
-        for tool in s.ready_tools
+        Route(owner, tool.name, [tool.description or tool.name.replace("_", " "), *tool.examples])
+        for tool, owner in owners.items()
     ]
     return Router(routes)
 

@@ -1,0 +1,181 @@
+"""No write is repeated blindly."""
+
+import asyncio
+import threading
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from headwaiter import Limits, Runtime, ToolError, tool
+from headwaiter.runtime.records import Records
+from headwaiter.testing import ScriptedModel, call, finish
+from tests.bank import PAY, decide, events_of, forever, kinds, solo, until
+
+pytestmark = pytest.mark.usefixtures("no_backoff")
+
+
+def raising(*errors):
+    left = list(errors)
+
+    async def then():
+        if left:
+            raise left.pop(0)
+
+    return then
+
+
+async def test_the_intent_is_on_disk_before_the_call(bank, db):
+    on_disk = []
+
+    async def look():
+        async with Records(db) as records:
+            (run,) = await records.runs()
+            on_disk.append((await records.history(run.id))[-1].type)
+
+    await solo(ScriptedModel(clerk=PAY), bank.refund(look, approval=False)).run("Refund A1", db=db)
+    assert on_disk == ["tool.started"]
+
+
+@pytest.mark.parametrize(("action", "payments"), [("answer", 1), ("retry", 2)])
+async def test_a_write_that_raises_goes_to_a_person_who_says_whether_it_happened(bank, db, action, payments):
+    refund = bank.refund(raising(ConnectionResetError("lost")), approval=False, fallback=lambda **_: 1 / 0)
+    async with Runtime(solo(ScriptedModel(clerk=PAY), refund), db) as runtime:
+        (item,) = (await runtime.run("Refund A1")).inbox
+        assert (item.kind, len(bank.paid)) == ("unknown_outcome", 1)
+        assert item.details["idempotency_key"] == bank.keys[0]
+        run = await decide(runtime, item, action, text="It is on the statement.")
+    assert (run.answer, len(bank.paid)) == ("Refunded.", payments)
+
+
+async def test_an_idempotent_write_is_repeated_with_the_same_key_a_few_times(bank, db):
+    refund = bank.refund(raising(OSError(), OSError()), approval=False, idempotent=True)
+    assert (await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1", db=db)).status == "done"
+    assert len(bank.keys) == 3 and len(set(bank.keys)) == 1
+
+    refund = bank.refund(raising(*[OSError()] * 9), approval=False, idempotent=True)
+    assert kinds(await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1", db=db)) == ["unknown_outcome"]
+    assert len(bank.keys) == 6 and len(set(bank.keys)) == 2
+
+
+async def test_a_refusal_after_an_unknown_attempt_is_still_unknown_and_has_no_fallback(bank):
+    fell_back = []
+    errors = raising(OSError(), *[ToolError("Busy.", kind="retry")] * 99)
+    refund = bank.refund(errors, approval=False, idempotent=True, fallback=lambda **_: fell_back.append(1))
+    assert kinds(await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1")) == ["unknown_outcome"]
+    assert not fell_back
+
+
+async def test_a_tool_error_from_a_write_means_that_nothing_was_written(bank):
+    model = ScriptedModel(clerk=[PAY[0], *PAY])
+    run = await solo(model, bank.refund(raising(ToolError("Card expired.")), approval=False)).run("Refund A1")
+    assert run.status == "done"
+    assert "The call failed." in model.requests[1].results[0]
+
+
+async def test_a_thread_that_outlasts_its_timeout_is_never_overlapped(db):
+    release, entered = threading.Event(), []
+
+    @tool(approval=False, idempotent=True, timeout=0.05)
+    def pay() -> None:
+        entered.append(1)
+        release.wait()
+
+    run = await solo(ScriptedModel(clerk=call("pay")), pay).run("Pay", db=db)
+    release.set()
+    assert (kinds(run), entered) == (["unknown_outcome"], [1])
+
+
+async def test_a_deadline_fires_during_a_write_whose_outcome_is_recorded_late(bank, db):
+    release = asyncio.Event()
+    team = solo(
+        ScriptedModel(clerk=PAY), bank.refund(release.wait, approval=False), limits=Limits(deadline=1)
+    )
+    async with Runtime(team, db) as runtime:
+        run = await runtime.run("Refund A1")
+        assert kinds(run) == ["timeout"]
+        release.set()
+        assert (await until(runtime, run.id, "tool.finished")).outcome == "ok"
+        assert (await decide(runtime, run.inbox[0], "retry")).answer == "Refunded."
+    assert len(bank.paid) == 1
+
+
+async def test_a_cancellation_is_prompt_and_the_writes_outcome_is_still_recorded(bank, db):
+    entered, release = asyncio.Event(), asyncio.Event()
+
+    async def slowly():
+        entered.set()
+        await release.wait()
+
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund(slowly, approval=False)), db) as runtime:
+        run = await runtime.start("Refund A1")
+        await entered.wait()
+        await runtime.cancel(run.id)
+        assert (await runtime.wait(run.id)).status == "cancelled"
+        release.set()
+    async with Records(db) as records:
+        assert [event.outcome for event in await events_of(records, run, "tool.finished")] == ["ok"]
+
+
+async def test_an_unknown_outcome_outlives_a_cancellation(bank, db):
+    async with Runtime(
+        solo(ScriptedModel(clerk=PAY), bank.refund(forever, approval=False, timeout=0.05)), db
+    ) as runtime:
+        run = await runtime.run("Refund A1")
+        await runtime.cancel(run.id)
+        run = await runtime.wait(run.id)
+        assert (run.status, kinds(run)) == ("cancelled", ["unknown_outcome"])
+        run = await decide(runtime, run.inbox[0], "retry")
+    assert (run.status, run.inbox, len(bank.paid)) == ("cancelled", [], 1)
+
+
+async def test_a_cancellation_from_another_process_stops_a_write_that_has_not_begun(bank, db):
+    async with Records(db) as other:
+
+        async def cancel_first(**_):
+            await other.cancel((await other.runs())[0].id)
+
+        async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund(approval=cancel_first)), db) as runtime:
+            runtime.database.on_change = lambda: None  # Only the commit itself can tell it.
+            run = await runtime.run("Refund A1")
+    assert (run.status, bank.paid) == ("cancelled", [])
+
+
+async def test_stopping_lets_a_write_finish_and_the_next_start_goes_on_from_there(bank, db):
+    entered, release = asyncio.Event(), asyncio.Event()
+
+    async def slowly():
+        entered.set()
+        await release.wait()
+
+    team = solo(ScriptedModel(clerk=PAY), bank.refund(slowly, approval=False))
+    async with Runtime(team, db) as runtime:
+        run = await runtime.start("Refund A1")
+        await entered.wait()
+        asyncio.get_running_loop().call_later(0.1, release.set)
+    async with Runtime(team, db) as runtime:
+        assert (await runtime.wait(run.id)).answer == "Refunded."
+    assert len(bank.paid) == 1
+
+
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        (
+            {"n": Decimal("1.10"), "on": date(2026, 1, 2), "tags": {"a"}},
+            {"n": "1.10", "on": "2026-01-02", "tags": ["a"]},
+        ),
+        (float("nan"), None),
+        ("half \ud800", "half ?"),
+        (b"\xff", "b'\\xff'"),
+        ("nul \0", "nul \0"),
+    ],
+)
+async def test_whatever_a_write_returns_is_recorded_as_plain_json(db, value, stored):
+    @tool(approval=False)
+    async def pay() -> object:
+        return value
+
+    async with Runtime(solo(ScriptedModel(clerk=[call("pay"), finish("Ok.")]), pay), db) as runtime:
+        finished = (await events_of(runtime, await runtime.run("Pay"), "tool.finished"))[0]
+    assert (finished.outcome, finished.result) == ("ok", stored)

@@ -1,0 +1,90 @@
+"""Who holds a run."""
+
+import asyncio
+
+import pytest
+
+from headwaiter import Runtime, Specialist, Team
+from headwaiter.errors import Unavailable
+from headwaiter.storage.index import statement
+from headwaiter.testing import ScriptedModel, finish
+from tests.bank import PAY, events_of, forever, solo, until
+
+
+async def test_a_slow_healthy_step_outlasts_many_leases_and_is_not_started_again(bank, db, monkeypatch):
+    for module in ("storage.claims", "runtime.floor"):
+        monkeypatch.setattr(f"headwaiter.{module}.LEASE_SECONDS", 3)
+    monkeypatch.setattr("headwaiter.runtime.floor.TICK_SECONDS", 0.05)
+    team = solo(
+        ScriptedModel(clerk=PAY), bank.refund(lambda: asyncio.sleep(4), approval=False, idempotent=True)
+    )
+    async with Runtime(team, db) as runtime, Runtime(team, db):
+        run = await runtime.run("Refund A1")
+        assert (run.status, len(bank.paid), len(await events_of(runtime, run, "run.claimed"))) == (
+            "done",
+            1,
+            1,
+        )
+
+
+async def test_a_holder_that_was_taken_for_dead_appends_nothing_and_starts_no_write(bank, db):
+    frozen, thaw = asyncio.Event(), asyncio.Event()
+
+    async def freeze(**_):
+        frozen.set()
+        await thaw.wait()
+
+    async with Runtime(
+        solo(ScriptedModel(clerk=PAY), bank.refund(approval=freeze)), db, recover=False
+    ) as old:
+        run = await old.start("Refund A1")
+        await frozen.wait()
+        old.floor.lanes.clear()
+        await old.floor.holder.renew()
+        await old.database.write(statement("drop_holder", holder=old.floor.holder.id))
+        async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund(approval=False)), db) as new:
+            await until(new, run.id, "run.finished")
+            before = await new.history(run.id)
+            thaw.set()
+            await old.drain()
+            assert await new.history(run.id) == before
+    assert len(bank.paid) == 1
+
+
+async def test_a_process_claims_only_runs_of_its_own_team(db):
+    async with Runtime(solo(ScriptedModel(forever)), db) as runtime:
+        run = await runtime.start("Hello")
+    async with Runtime(
+        Team("other", [Specialist("clerk", "x")], ScriptedModel(finish("Wrong."))), db
+    ) as other:
+        assert await other.drain() == await other.runs() == []
+    async with Runtime(solo(ScriptedModel(finish("Right."))), db) as runtime:
+        assert (await runtime.wait(run.id)).answer == "Right."
+
+
+async def test_a_failed_commit_pauses_everything_and_is_tried_again(bank, db):
+    full, noticed = False, asyncio.Event()
+
+    def fill_the_disk(asked):
+        nonlocal full
+        full = not noticed.is_set()
+        return PAY
+
+    async with Runtime(solo(ScriptedModel(fill_the_disk), bank.refund(approval=False)), db) as runtime:
+        write = runtime.database.write
+
+        async def write_unless_full(work):
+            if full:
+                raise Unavailable("The disk is full.")
+            return await write(work)
+
+        runtime.database.write = write_unless_full
+        run = await runtime.start("Refund A1")
+        while not runtime.trouble:
+            await runtime.get(run.id)
+        with pytest.raises(Unavailable, match="full"):
+            await runtime.start("Another")
+        assert bank.paid == []
+        noticed.set()
+        full = False
+        assert (await runtime.wait(run.id)).answer == "Refunded." and len(bank.paid) == 1
