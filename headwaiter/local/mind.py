@@ -118,6 +118,10 @@ class _Step:
     def _proceed(self, intent: Intent, preface: str = "") -> Reply:
         """Call the tool, or ask for the first thing that it lacks."""
         parameters = self.reader.parameters[self.tools[intent.tool]]
+        if self.tools[intent.tool].needs_model:
+            return _give_up(
+                f'Only a language model can use {intent.tool}, for "{clip(intent.request, 300)}".'
+            )
         if intent.misses >= MOST_MISSES:
             return _give_up(f'{intent.tool} got nowhere with "{clip(intent.request, 300)}". {preface}')
         if hard := [p.name for p in parameters if p.required and p.form is Form.STRUCTURE]:
@@ -146,9 +150,11 @@ class _Step:
         values = asked.answered(answer[:MAX_GOAL]) if asked else []
         choice = self.reader.choose(answer) if asks(answer) or not values else None
         if choice and choice.tool is not tool:
-            if self.tools.get(choice.tool.name) is not choice.tool:
-                return _finish("not_mine", "The user's answer is for a colleague.", intent)
-            return self._proceed(self._intent(choice, answer))
+            if self.tools.get(choice.tool.name) is not choice.tool or len(self.reader.requests(answer)) > 1:
+                return _finish("not_mine", "The user has turned to something else.", intent)
+            instead = self._intent(choice, answer)
+            instead.then = None if asks(answer) else intent.then  # Another way of signing in, perhaps.
+            return self._proceed(instead)
         if asked and values:
             # They may have given more than was asked for.
             others = find(parameters, answer[:MAX_GOAL]) if asked.form is not Form.WORDS else {}
@@ -168,6 +174,9 @@ class _Step:
             return self._recover(intent, failed[0], partly=len(failed) < len(calls))
         if intent.then and calls[0].outcome is Outcome.OK and intent.then.tool in self.tools:
             return self._proceed(intent.then)
+        if intent.then and calls[0].outcome is Outcome.EMPTY:
+            intent.values, intent.misses = {}, intent.misses + 1
+            return self._proceed(intent, _told(tool, calls[0]))
         by_request = any(p.form is Form.REQUEST for p in self.reader.parameters[tool])
         if by_request and calls[0].outcome is Outcome.EMPTY:
             return _give_up(f'{tool.name} found nothing for "{clip(intent.request, 300)}".')

@@ -1,6 +1,7 @@
 """A plan with no language model: one task for each request that the goal makes."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from headwaiter.local.intent import Intent
@@ -34,7 +35,8 @@ class LocalTier:
         requests = await asyncio.to_thread(self._reader.requests, goal)
         if not state.work and not any(request.choice for request in requests):
             if is_courtesy(goal):
-                return PlanMade(task_id=desk.task.id, route="local", reply=self._offer)
+                reply = "You are welcome." if re.search("thank|谢", goal.lower()) else self._offer
+                return PlanMade(task_id=desk.task.id, route="local", reply=reply)
             raise Halt(Kind.UNROUTABLE, f'No tool clearly serves "{clip(goal, 300)}". Answer or reassign it.')
         tasks = self._tasks(state, requests)
         if len(tasks) > desk.office.limits.tasks:

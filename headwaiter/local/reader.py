@@ -16,8 +16,16 @@ MAX_GOAL = 4_000
 MAX_PARTS = 40
 #: How much better than usual a passage must fit, when nothing else says that the request is for a search.
 STRICTNESS = 1.25
+#: The confidence that a request must keep when a statement beside it is read as part of it.
+STILL_LIKELY = 0.5
 
 _ABOUT = re.compile(r"\W*(?:what|how|when|why|do you|does|is there|are there)\b", re.IGNORECASE)
+# Embeddings go by the subject, and barely notice what is to be done about it.
+_CHANGE = r"(?:delete|erase|remove|close|cancel|change|update|reset|replace|refund|return|exchange)\b"
+_ORDERS_A_CHANGE = re.compile(
+    rf"(?:^\W*|\b(?:please|(?:can|could) you|(?:want|need|like) to) ){_CHANGE}", re.I
+)
+_FORBIDS = re.compile(r"(?:^\W*|\bplease )(?:don't|do not|never) ", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +90,8 @@ class Reader:
         general = self._general(text)
         match = self._match(general, routes)
         tool = self._tools[match.owner, match.tool] if match and match.tool else None
+        if tool and tool not in self._searches and _contradicts(text, tool):
+            return None
         # "What is your refund policy?" is close to asking for a refund, but it is for the documents.
         if general == text and (tool is None or (not tool.read_only and _ABOUT.match(text))):
             for search in self._searches:
@@ -98,10 +108,11 @@ class Reader:
         choice, rest = (first.choice, second.text) if first.choice else (second.choice, first.text)
         if choice is None or is_vague(rest) or (not asks(rest) and self._general(rest) != rest):
             return Request(text, choice)
+        if isinstance(choice.tool, SearchTool) and not asks(rest):
+            return Request(text, choice) if self.choose(text, [choice.tool]) else None
         # A statement may stay as long as it does not change the subject. A question must add to it.
-        together = self.choose(text)
-        least = choice.confidence if asks(rest) else SURE
-        stays = together and together.tool is choice.tool and together.confidence >= least
+        together = self._match(self._general(text), None, choice.confidence if asks(rest) else STILL_LIKELY)
+        stays = together and self._tools.get((together.owner, together.tool or "")) is choice.tool
         return Request(text, choice) if stays else None
 
     def _general(self, text: str) -> str:
@@ -124,3 +135,11 @@ class Reader:
             return [Route(name, tools[0].name, [*map(self._general, texts[tools[0]] + about)])]
         routes = [Route(name, tool.name, [*map(self._general, texts[tool])]) for tool in tools]
         return [Route(name, None, [*map(self._general, about)]), *routes]
+
+
+def _contradicts(text: str, tool: Tool) -> bool:
+    """Whether it says "don't cancel it" to a write, or "delete my account" to a tool that only shows it."""
+    if not tool.read_only:
+        return bool(_FORBIDS.search(text)) and not any(map(_FORBIDS.search, tool.examples))
+    own_words = " ".join([spaced(tool.name), tool.description, *tool.examples]).lower()
+    return bool(_ORDERS_A_CHANGE.search(text)) and not re.search(rf"\b{_CHANGE}", own_words)

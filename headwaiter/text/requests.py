@@ -51,7 +51,7 @@ def split_requests(goal: str) -> list[str]:
 
     It errs towards splitting: a part may turn out to be only a detail of its neighbour.
     """
-    text = "\n".join(" ".join(line.split()) for line in goal.splitlines())
+    text = "\n".join(" ".join(line.split()) for line in goal.replace("’", "'").splitlines())
     parts = (_LEAD_IN.sub("", part.strip(" ,;，；")) for part in _BOUNDARY.split(text))
     return [part for part in parts if not is_courtesy(part)] or [goal.strip()]
 

@@ -86,10 +86,10 @@ class Router:
         kernel[np.diag_indices_from(kernel)] += PENALTY
         self._ridge = np.linalg.solve(kernel, self._members)
 
-    def match(self, text: str, among: Among = None) -> Match | None:
+    def match(self, text: str, among: Among = None, least: float = SURE) -> Match | None:
         """The route that the text belongs to, or None when that is not clear."""
         for guess, _ in self.guesses(text, among):
-            if guess.confidence >= SURE:
+            if guess.confidence >= least:
                 return guess
         return None
 

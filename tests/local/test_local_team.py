@@ -38,8 +38,10 @@ async def refund(ctx: ToolContext, order_id: OrderId, amount: float) -> None:
 
 
 @tool(read_only=True, examples=["My email is ann@example.com"], reply="Hello.")
-async def sign_in(ctx: ToolContext, email: str) -> str:
+async def sign_in(ctx: ToolContext, email: str) -> str | None:
     """Sign the customer in."""
+    if not email.endswith("example.com"):
+        return None
     ctx.state["customer"] = email
     return email
 
@@ -88,6 +90,7 @@ async def decide(runtime, run, action, **fields):
         ("Where is #W111?", "Order #W111 is shipped."),
         ("Hi! I bought a lamp last week. Has w111 shipped? Can you help?", "Order #W111 is shipped."),
         ("Where are #W111 and #W222?", "Order #W111 is shipped.\nOrder #W222 is pending."),
+        ("Thanks", "You are welcome."),
         ("Where is #W333?", "I found nothing for #W333."),
         ("Hello!", "I can help with:\n- Order status and delivery\n- Refunds and charges\n- The weather"),
     ],
@@ -122,8 +125,10 @@ async def test_a_write_that_fails_goes_to_a_person(shop):
         ("Where is #W111? " * 50, "unroutable"),
         ("Where is #W111 " + "x" * 5000, "unroutable"),
         ("Change my delivery address", "requested"),
+        ("Please do not refund #W111", "unroutable"),
+        ("Delete my order #W111", "unroutable"),
     ],
-    ids=["unknown", "many parts", "long", "needs an object"],
+    ids=["unknown", "many parts", "long", "needs an object", "forbids", "no lookup"],
 )
 async def test_what_it_cannot_do_goes_to_a_person(shop, goal, kind):
     assert [item.kind for item in (await shop.run(goal)).inbox] == [kind]
@@ -194,6 +199,13 @@ async def test_a_tool_that_wants_a_sign_in_gets_one_and_is_called_again(db, spec
     assert at_once.answer == "cy@example.com has 5 points."
 
 
+async def test_a_sign_in_that_finds_nobody_is_asked_for_again(db):
+    async with Runtime(Team("shop", TOGETHER), db) as runtime:
+        said = await answers(runtime, "How many points have I got?", "bo@example.org", "bo@example.com")
+    assert said[1] == "I found nothing for bo@example.org. What is the e-mail address?"
+    assert said[2] == "bo@example.com has 5 points."
+
+
 async def test_a_question_is_answered_after_a_restart(db):
     for goal in ("Where is my order?", "#W222"):
         async with Runtime(TEAM, db) as runtime:
@@ -213,9 +225,14 @@ async def test_more_requests_than_a_run_may_have_tasks_go_to_a_person(db):
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"), [({"allow": lambda ctx: False}, "may not use"), ({"reply": "{typo}"}, "typo")]
+    ("options", "reason"),
+    [
+        ({"allow": lambda ctx: False}, "may not use"),
+        ({"reply": "{typo}"}, "typo"),
+        ({"needs_model": True}, "language model"),
+    ],
 )
-async def test_a_forbidden_tool_or_a_broken_template_goes_to_a_person(db, options, reason):
+async def test_a_tool_that_cannot_be_used_or_worded_goes_to_a_person(db, options, reason):
     lookup = tool(get_order.function, read_only=True, **options)
     async with Runtime(Team("shop", [Specialist("orders", "Order status", [lookup])]), db) as runtime:
         assert reason in (await runtime.run("Where is #W111?")).inbox[0].summary
