@@ -4,6 +4,7 @@ from asyncio import to_thread
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -62,9 +63,12 @@ class Consultation:
 
         grave = [self._places[one.name] for one in self._lessons.labels if one.severity in SEVERITIES[2:]]
         corpus = await to_thread(self._corpus, vectors)
-        opinions = await cascade.share_out(corpus, len(self._names), grave, teacher, agreement, seed)
+        share_out = partial(cascade.share_out, corpus, len(self._names), grave, teacher, agreement, seed)
+        opinions = await share_out()
+        if swayed := await to_thread(self._swayed, opinions):
+            await asker.label_apart(swayed)
+            opinions = await share_out()  # The student had learnt from those answers.
         await asker.finish()
-        await asker.label_apart(await to_thread(self._swayed, opinions))
         return await to_thread(self._conclude, model, opinions, agreement)
 
     async def _ask_the_apprentice(self, vectors: Vectors, embed: Embed, tell: Tell) -> None:

@@ -41,4 +41,8 @@ def review_line(confidence: Floats, right: NDArray[np.bool_]) -> float | None:
     wrong = np.cumsum(~right[order])
     error = betaincinv(wrong + 1, np.maximum(accepted - wrong, 1e-9), CAUTION)
     safe = np.flatnonzero((error <= 1 - PRECISION) & (accepted >= MIN_CHECKS))
-    return float(confidence[order[safe[-1]]]) if len(safe) else None
+    if not len(safe):
+        return None
+    line = float(confidence[order[safe[-1]]])
+    # Where every check is accepted, none speaks against a guess whose own chance is good enough.
+    return min(line, PRECISION) if safe[-1] == len(order) - 1 else line

@@ -16,6 +16,7 @@ SELECT facts, summary, revision FROM jobs WHERE run_id = :run_id
 -- name: same_job
 SELECT runs.id, runs.status FROM jobs JOIN runs ON runs.id = jobs.run_id
 WHERE fingerprint = :fingerprint AND status NOT IN ('failed', 'cancelled')
+  AND (status <> 'done' OR facts IS NOT NULL)
 ORDER BY jobs.run_id DESC LIMIT 1
 
 -- name: finished_jobs

@@ -1,0 +1,224 @@
+"""`headwaiter classify`: a table in, the labelled table and a report out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from headwaiter.cli.groups import Exit
+from headwaiter.cli.options import db_option, json_option
+
+if TYPE_CHECKING:
+    from headwaiter.batch.intake import Intake
+    from headwaiter.batch.order import Job, Order
+    from headwaiter.batch.results import Results
+    from headwaiter.runtime.runtime import Runtime
+
+SAME_FORMAT = {".xlsx": ".xlsx", ".tsv": ".tsv", ".json": ".jsonl", ".jsonl": ".jsonl", ".ndjson": ".jsonl"}
+PATH: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
+
+
+@dataclass(frozen=True)
+class Destinations:
+    out: Path
+    report: Path
+    proposal: Path | None
+    """Where the labels go, if the job has to propose them."""
+
+
+@click.command("classify")
+@click.argument("file")
+@click.option("--labels", **PATH, help="One name a line, or YAML with descriptions and examples.")
+@click.option("--examples", **PATH, help="A table of texts and labels, or an output that you have corrected.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    envvar="HEADWAITER_MODEL",
+    help='A language model, or "none" for the local classifier.  [default: HEADWAITER_MODEL, else none]',
+)
+@click.option("--column", metavar="NAME", help="The column with the text, if it is not plain which.")
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
+@click.option(
+    "--out", **PATH, help="CSV, TSV, XLSX or JSON Lines.  [default: NAME.labelled.csv, or as the input]"
+)
+@click.option("--report", **PATH, help="The HTML report.  [default: beside --out]")
+@click.option(
+    "--agreement",
+    type=float,
+    default=0.98,
+    show_default=True,
+    help="The share of rows that must get the model's own label. At 1 the model is asked about every row.",
+)
+@click.option(
+    "--max-cost", type=float, metavar="USD", help="The most to spend.  [default: twice the estimate]"
+)
+@click.option(
+    "--price", type=float, nargs=2, metavar="IN OUT", help="Dollars a million tokens, for an unlisted model."
+)
+@db_option
+@json_option
+def command(
+    file: str,
+    labels: Path | None,
+    examples: Path | None,
+    model: str | None,
+    out: Path | None,
+    report: Path | None,
+    price: tuple[float, float] | None,
+    db: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Label each row of FILE, set the doubtful ones aside, and report what to fix first.
+
+    FILE is CSV, TSV, XLSX, JSON, JSON Lines or plain lines, or - for standard input. With neither --labels
+    nor --examples, labels are proposed from the rows. If it stops, the same command goes on from there.
+
+    \b
+    Example:
+      headwaiter classify feedback.csv --labels labels.yaml --model gpt-5-mini --max-cost 2
+    """
+    from headwaiter.batch.order import NO_MODEL, read_order
+    from headwaiter.models import Model
+    from headwaiter.runtime.blocking import run_to_end
+
+    stem = "input" if file == "-" else Path(file).stem
+    out = out or _unused(stem, SAME_FORMAT.get(Path(file).suffix.lower(), ".csv"))
+    proposal = None if labels or examples else out.parent / f"{stem}.labels.yaml"
+    if proposal and proposal.exists():
+        _say(f"Using the labels in {proposal}. Delete it to have new ones proposed.")
+        labels, proposal = proposal, None
+    chosen = Model(model, price=price) if price and model and model != NO_MODEL else model or NO_MODEL
+    order = read_order(file, labels, examples, model=chosen, **options)
+    destinations = Destinations(out, report or out.parent / f"{out.stem}.html", proposal)
+    try:
+        status = run_to_end(_classify(order, destinations, (file, labels, examples), db, as_json))
+    except KeyboardInterrupt:
+        _say("Stopped. The same command goes on from here.")
+        raise
+    click.get_current_context().exit(status)
+
+
+def _unused(stem: str, suffix: str) -> Path:
+    """An earlier output may hold someone's corrections, so a name that nobody chose never replaces it."""
+    paths = (Path(f"{stem}.labelled{f'-{number}' * (number > 1)}{suffix}") for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+async def _classify(
+    order: Order, to: Destinations, inputs: tuple[object, ...], db: str | None, as_json: bool
+) -> Exit:
+    from asyncio import to_thread
+
+    from headwaiter.runtime.jobs import NoTeam
+    from headwaiter.runtime.runtime import Runtime
+
+    async with Runtime(NoTeam(), db, recover=False) as runtime:
+        intake = await runtime.jobs.take_in(order)
+        await to_thread(intake.check_destinations, to.out, to.report, *inputs)
+        _say(_estimate(intake))
+        if job := await runtime.jobs.go_on(intake):
+            _say(
+                f"Job {job.id} has done this already."
+                if job.status == "done"
+                else f"Going on with job {job.id}."
+            )
+        job = await _watch(runtime, job or await runtime.jobs.start(intake))
+        if job.stage != "done":
+            return _explain_stop(job, as_json)
+        await _deliver(job, await runtime.jobs.results(job.id), to, as_json)
+        return Exit.DONE
+
+
+def _estimate(intake: Intake) -> str:
+    settings, estimate = intake.settings, intake.settings.estimate
+    found = f'{settings.name}: {settings.rows:,} rows, with their text in "{intake.table.text_column}".'
+    if not settings.model:
+        return f"{found} No model is named, so the local classifier labels them."
+    calls = f"{estimate.tokens:,} tokens in {estimate.calls:,} calls to {settings.model}"
+    if estimate.cost_usd is None:
+        return f"{found}\nEstimate: up to {calls}. Its price is unknown, so no budget applies: see --price."
+    cost, budget = _usd(estimate.cost_usd), _usd(intake.budget() or 0)
+    return f"{found}\nEstimate: up to {cost} for {calls}. Budget: {budget}."
+
+
+async def _watch(runtime: Runtime, job: Job) -> Job:
+    from rich import progress
+
+    from headwaiter.cli.screen import console
+    from headwaiter.protocol.events import JobProgressed
+
+    screen = console(stderr=True)
+    columns = (
+        progress.TextColumn("{task.description:<10}"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,}/{task.total:,} rows  {task.fields[cost]}"),
+        progress.TimeRemainingColumn(compact=True),
+        progress.TextColumn("left"),
+    )
+    with progress.Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        stage = "starting"
+        task = bar.add_task(stage, total=job.rows, cost="")
+        async for event in runtime.events(job.id):
+            if isinstance(event, JobProgressed) and "stage" in (news := event.progress):
+                if news["stage"] != stage:  # Time left is judged by this stage's pace alone.
+                    bar.reset(task, completed=news["done"], description=(stage := news["stage"]))
+                bar.update(
+                    task, completed=news["done"], cost=_usd(news["cost_usd"]) if news["cost_usd"] else ""
+                )
+    return await runtime.jobs.wait(job.id)
+
+
+def _explain_stop(job: Job, as_json: bool) -> Exit:
+    from headwaiter.cli.screen import print_json
+
+    if as_json:
+        print_json(job)
+    if job.status != "waiting":
+        _say(f"Job {job.id} ended before its rows were labelled: {job.error or job.answer or job.status}")
+        return Exit.FAILED
+    for item in job.inbox:
+        if item.kind == "budget" and item.details["budget"] == "cost_usd":
+            spent, limit = _usd(item.details["spent"]), _usd(item.details["limit"])
+            _say(f"Paused: {spent} is spent, and the next call could pass the budget of {limit}.")
+            _say("Nothing is lost. Run the command again with a higher --max-cost to go on.")
+        else:
+            _say(f"Paused: {item.summary}\nNothing is lost. The same command goes on from here.")
+    return Exit.WAITING
+
+
+async def _deliver(job: Job, results: Results, to: Destinations, as_json: bool) -> None:
+    from asyncio import to_thread
+
+    from headwaiter.batch.report import render_terminal
+    from headwaiter.batch.results import write_text
+    from headwaiter.cli.screen import console, line, print_json
+    from headwaiter.protocol.codec import to_json
+
+    await results.write(to.out, to.report)
+    if to.proposal:
+        await to_thread(write_text, to.proposal, await results.label_file())
+    summary = await results.summary()
+    written = {"out": to.out, "report": to.report, "label_file": to.proposal}
+    if as_json:
+        paths = {name: path and str(path) for name, path in written.items()}
+        print_json(to_json(job) | paths | {"summary": summary.model_dump(mode="json")})
+        return
+    screen = console()
+    screen.print("", render_terminal(summary), f"Wrote {line(to.out)} and {line(to.report)}.", sep="\n")
+    if to.proposal:
+        screen.print(f"The proposed labels are in {line(to.proposal)}. Edit it, and run the command again.")
+
+
+def _usd(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+
+
+def _say(message: str) -> None:
+    from headwaiter.cli.screen import plain
+
+    click.echo(plain(message), err=True)
