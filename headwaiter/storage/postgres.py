@@ -1,0 +1,205 @@
+"""PostgreSQL: any number of processes share it. In each, one connection writes and a few read."""
+
+import asyncio
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import Any, Self
+
+import asyncpg
+
+from headwaiter.errors import BadInput, Unavailable
+from headwaiter.storage.database import OnChange, T, Work
+from headwaiter.storage.ids import new_id
+from headwaiter.storage.postgres_link import OUT_OF_REACH, Link, dial, migrate
+from headwaiter.storage.postgres_news import News
+
+READERS = 4
+_LARGEST_GROUP = 128
+_ATTEMPTS = 5
+_RETRY_SECONDS = 0.25
+_RACES = (asyncpg.DeadlockDetectedError, asyncpg.UniqueViolationError)
+"""Another process got there first, as when both claim a run of one thread. A second attempt sees that."""
+
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        self.place = re.sub(r"(?<=://).*@|\?.*", "", url)
+        """The URL with no user, password or options."""
+        self.on_change: OnChange = lambda run_ids: None
+        self.on_text: Callable[[str, str | None], None] = lambda run_id, text: None
+        self._url = url
+        self._news = News(url, lambda ids: self.on_change(ids), lambda id, text: self.on_text(id, text))
+        self.share_text = self._news.share_text
+        self._free_readers: list[Link] = []
+        self._reading = asyncio.Semaphore(READERS)
+        self._writer: Link | None = None
+        self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
+        self._writing: asyncio.Task[None] | None = None
+        self._name, self._numbers = new_id("writer"), count(1)
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        with self.explaining():
+            link = await dial(self._url, patient=True)
+            try:
+                await migrate(link, self.place)
+            finally:
+                link.raw.terminate()
+            await self._news.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closed = True
+        if self._writing:
+            await asyncio.wait([self._writing])
+        await self._news.close()
+        for link in filter(None, [self._writer, *self._free_readers]):
+            link.raw.terminate()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Say in a line why the database cannot be set up."""
+        way_out = "Check --db or HEADWAITER_DB."
+        try:
+            yield
+        except BadInput:
+            raise
+        except ValueError:  # Its text may quote a part of the password.
+            raise BadInput(
+                "The database's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+                "with punctuation in the password percent-encoded."
+            ) from None
+        except (OSError, asyncpg.OperatorInterventionError, asyncpg.PostgresConnectionError) as error:
+            raise Unavailable(f"{self.place} cannot be reached: {_cause(error)}. {way_out}") from None
+        except (asyncpg.PostgresError, *OUT_OF_REACH) as error:
+            raise BadInput(f"{self.place} cannot be used: {_cause(error)}. {way_out}") from None
+
+    async def read(self, work: Work[T]) -> T:
+        async with self._reading:
+            try:
+                try:
+                    return await self._read(work)
+                except OUT_OF_REACH:  # It may have been only that connection, or those opened before now.
+                    while self._free_readers:
+                        self._free_readers.pop().raw.terminate()
+                    return await self._read(work)
+            except OUT_OF_REACH as error:
+                raise Unavailable(f"The database cannot be read: {_cause(error)}.") from error
+
+    async def _read(self, work: Work[T]) -> T:
+        link = self._free_readers.pop() if self._free_readers else await dial(self._url)
+        try:
+            return await work(link)
+        except (asyncio.CancelledError, *OUT_OF_REACH):
+            link.raw.terminate()
+            raise
+        finally:
+            link.touched.clear()
+            if self._closed:
+                link.raw.terminate()
+            elif not link.raw.is_closed():
+                self._free_readers.append(link)
+
+    async def write(self, work: Work[T]) -> T:
+        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append((work, done))
+        self._writing = self._writing or asyncio.create_task(self._write_all())
+        return await done
+
+    async def _write_all(self) -> None:
+        """In the order of asking. Whatever arrives during one commit shares the next."""
+        while group := self._waiting[:_LARGEST_GROUP]:
+            del self._waiting[:_LARGEST_GROUP]
+            results = await self._transact([work for work, _ in group])
+            for (_, done), result in zip(group, results, strict=True):
+                if not done.cancelled():
+                    (done.set_exception if isinstance(result, Exception) else done.set_result)(result)
+        self._writing = None
+
+    async def _transact(self, works: list[Work[Any]], attempt: int = 1) -> list[Any]:
+        """Commit them together, and return the result or the exception of each."""
+        try:
+            return await self._commit(works)
+        except OUT_OF_REACH as error:
+            if attempt == 1:
+                return await self._transact(works, attempt + 1)
+            return self._refuse(works, error)
+        except Exception as error:  # noqa: BLE001 - handed to the caller whose work raised it
+            if len(works) > 1:
+                return [(await self._transact([work]))[0] for work in works]
+            if isinstance(error, _RACES) and attempt < _ATTEMPTS:
+                return await self._transact(works, attempt + 1)
+            return self._refuse(works, error) if isinstance(error, asyncpg.DeadlockDetectedError) else [error]
+
+    def _refuse(self, works: list[Work[Any]], error: Exception) -> list[Unavailable]:
+        return [Unavailable(f"The database cannot be written: {_cause(error)}.") for _ in works]
+
+    async def _commit(self, works: list[Work[Any]]) -> list[Any]:
+        """If this raises, nothing was stored."""
+        link, number = await self._link(), next(self._numbers)
+        try:
+            await link.raw.execute("BEGIN")
+            try:
+                results = [await work(link) for work in works]
+                await link("mark_commit", writer=self._name, number=number)
+            except Exception as error:
+                if not isinstance(error, OUT_OF_REACH):
+                    await link.raw.execute("ROLLBACK")
+                raise
+        except OUT_OF_REACH:
+            link.raw.terminate()
+            raise
+        try:
+            await link.raw.execute("COMMIT")
+        except OUT_OF_REACH:
+            link.raw.terminate()
+            if not await self._went_through(number):
+                raise
+        self._news.share_change(link.touched)
+        link.touched.clear()
+        return results
+
+    async def _went_through(self, number: int) -> bool:
+        """The connection broke during a commit. To guess would lose the work or repeat it, so wait and ask."""
+        while True:
+            try:
+                link = await self._link()
+                return bool((await link("mark_commit", writer=self._name, number=0))[0]["number"] == number)
+            except OUT_OF_REACH as error:
+                if self._closed:
+                    raise
+                if self._writer:
+                    self._writer.raw.terminate()
+                self._turn_away(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    def _turn_away(self, error: Exception) -> None:
+        waiting, self._waiting = self._waiting, []
+        for work, done in waiting:
+            if not done.cancelled():
+                done.set_exception(*self._refuse([work], error))
+
+    async def _link(self) -> Link:
+        if not self._writer or self._writer.raw.is_closed():
+            self._writer = await dial(self._url)
+        return self._writer
+
+    async def vouch_for(self, holder: str) -> None:
+        """Its lease is all the proof that there is."""
+
+    async def known_dead(self, holders: Sequence[str]) -> list[str]:
+        """None: a process whose connection has dropped may still be in the middle of a write."""
+        return []
+
+    async def scrub(self) -> None:
+        """Autovacuum does that."""
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    return (
+        (str(getattr(error, "strerror", None) or error) or type(error).__name__).splitlines()[0].rstrip(".")
+    )
