@@ -1,7 +1,7 @@
 """The examples that `headwaiter demo` runs and `headwaiter init` copies: each folder that has a `tour.py`."""
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from importlib import import_module
 from pathlib import Path
 
@@ -33,6 +33,8 @@ class Tour:
     """Played to `team` in the example's `team.py`."""
     _: KW_ONLY
     needs_model: bool = False
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables to set for the demo. `{scratch}` is a folder that is deleted after it."""
     command: Sequence[str] = ()
     """For an example with no team: the arguments of `headwaiter`, run in a copy of its folder."""
 

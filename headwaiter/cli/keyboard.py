@@ -1,0 +1,84 @@
+"""Reads what a person types, while the event loop goes on with its runs."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+from headwaiter.errors import BadInput
+from headwaiter.protocol.inbox import Action, Item
+from headwaiter.runtime.records import Records
+from headwaiter.specialists.invoke import invoke
+
+_FOR_EVER = 1e8
+_WORDS = {Action.REJECT: "Why (optional)? ", Action.ANSWER: "Your answer: "}
+
+
+def is_attended() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+async def typed(prompt: str) -> str | None:
+    """None at the end of the input."""
+    with _terminal_restored():
+        answer: str | None = await invoke(_read, _FOR_EVER, prompt)
+    return answer
+
+
+def _read(prompt: str) -> str | None:
+    if not is_attended():
+        # Unbuffered, because Python aborts at exit if a thread still waits inside a buffer's lock.
+        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pipe:
+            return raw.decode(errors="replace").strip() if (raw := pipe.readline()) else None
+    with suppress(ImportError):
+        import readline  # noqa: F401 - it gives `input` editing and a history
+    try:
+        return input(prompt).strip()
+    except EOFError:
+        click.echo()
+        return None
+
+
+@contextmanager
+def _terminal_restored() -> Iterator[None]:
+    """Ctrl-C leaves the reading thread behind, with the terminal's echo turned off."""
+    if sys.platform == "win32" or not is_attended():
+        yield
+        return
+    import termios
+
+    settings = termios.tcgetattr(sys.stdin)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
+
+
+def reviewer_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "reviewer"
+
+
+async def decide(records: Records, item: Item) -> bool:
+    """Ask until there is a decision that the item takes. False if the person leaves it for later."""
+    while said := await typed(f"{', '.join(item.actions)}, or Enter to leave it: "):
+        fitting = [action for action in item.actions if action.startswith(said.lower())]
+        meant = {"y": Action.APPROVE, "yes": Action.APPROVE, "n": Action.REJECT, "no": Action.REJECT}
+        action = fitting[0] if len(fitting) == 1 else meant.get(said.lower())
+        if action not in item.actions:
+            continue
+        assert action
+        words = await typed(_WORDS[action]) if action in _WORDS else None
+        owner = await typed("New owner: ") if action is Action.REASSIGN else None
+        try:
+            await records.resolve(item.id, action, text=words, owner=owner, by=reviewer_name())
+        except BadInput as error:
+            click.echo(error)
+        else:
+            return True
+    return False

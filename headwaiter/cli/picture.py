@@ -1,0 +1,160 @@
+"""A run drawn as a tree of its tasks and their calls, and an inbox item drawn as a card."""
+
+from collections.abc import Container, Iterator
+from datetime import datetime
+
+import orjson
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+from rich.tree import Tree
+
+from headwaiter.cli.screen import line, text
+from headwaiter.protocol.events import Outcome, Stage
+from headwaiter.protocol.inbox import Item
+from headwaiter.protocol.state import SUCCEEDED, TASK_ENDED, Call, CallStatus, State, Task, TaskStatus
+from headwaiter.specialists.references import as_text
+
+ROUTES = {
+    "rule": "routed by a rule",
+    "shortcut": "clearly for one specialist, so not planned",
+    "model": "planned by the model",
+    "local": "split and routed with no language model",
+    "fixed": "the team's fixed plan",
+    "thread": "answers the last question",
+}
+STYLES = {"done": "green", "waiting": "yellow", "failed": "red", "cancelled": "dim"}
+_STAGES = {
+    Stage.GUARD: "checking the request",
+    Stage.PLAN: "planning",
+    Stage.WRITE_UP: "writing the answer",
+    Stage.REVIEW: "reviewing the answer",
+    Stage.JOB: "working through the rows",
+}
+# A mark, its style, and words where the mark does not say enough. Whatever is not here is under way.
+_MARKS: dict[str | None, tuple[str, str, str]] = {
+    TaskStatus.PENDING: ("·", "dim", ""),
+    TaskStatus.WAITING: ("!", "yellow", "waits for a person"),
+    TaskStatus.NEEDS_INPUT: ("?", "yellow", "asks the user"),
+    TaskStatus.DONE: ("✓", "green", ""),
+    TaskStatus.CANCELLED: ("✗", "dim", "cancelled"),
+    CallStatus.NEW: ("·", "dim", ""),
+    Outcome.OK: ("✓", "green", ""),
+    Outcome.EMPTY: ("○", "dim", "found nothing"),
+    Outcome.ERROR: ("✗", "red", ""),
+    Outcome.REJECTED: ("✗", "yellow", "rejected"),
+    Outcome.SKIPPED: ("·", "dim", "not run"),
+    Outcome.UNKNOWN: ("?", "red", "may or may not have happened"),
+}
+# The rest of an item's details are for programs.
+_DETAILS = ("tool", "earlier", "answer", "evidence", "problems", "reasons", "messages", "owners")
+
+
+def picture(state: State, seen: Container[Task | Call] = (), *, moving: bool = False) -> Tree:
+    """It leaves out the tasks and calls that were `seen` finished in an earlier picture."""
+    root = Text.assemble(("supervisor", "bold"), (f"  {ROUTES[state.route]}" if state.route else "", "dim"))
+    tree = Tree(root, guide_style="dim")
+    for task in state.tasks.values():
+        if task.stage and task.status not in TASK_ENDED:
+            tree.add(_row(task.status, Text(_STAGES[task.stage]), "", moving))
+        elif not task.stage and task not in seen:
+            branch = tree.add(_task(state, task, moving))
+            for call in _calls(state, task):
+                if call not in seen:
+                    branch.add(_call(call, moving))
+    return tree
+
+
+def finished(state: State) -> set[Task | Call]:
+    calls = [call for call in state.calls.values() if call.status is CallStatus.DONE]
+    return {*state.having(TaskStatus.DONE), *calls}
+
+
+def _task(state: State, task: Task, moving: bool) -> RenderableType:
+    label = Text.assemble((line(task.owner), "bold cyan"), f"  {line(task.instruction[:400])}")
+    note = ""
+    if task.status is TaskStatus.DONE and task.result:
+        note = "settled by a person" if task.by_person else f"confidence {task.result.confidence:.2f}"
+    elif task.status is TaskStatus.PENDING and task.after:
+        note = f"after {', '.join(dict.fromkeys(state.tasks[id].owner for id in task.after))}"
+    return _row(task.status, label, note, moving)
+
+
+def _calls(state: State, task: Task) -> Iterator[Call]:
+    return (call for call in state.calls.values() if call.task_id == task.id and call.tool != "finish")
+
+
+def _call(call: Call, moving: bool) -> RenderableType:
+    given = call.asked.arguments
+    if call.arguments is not None:
+        given = ", ".join(as_text(value) for value in call.arguments.values() if value is not None)
+    label = Text.assemble(line(call.tool), (f"({line(given[:300])})", "dim"))
+    if call.outcome is Outcome.ERROR:
+        return Group(_row(call.outcome, label, "", moving), _clipped(Text(f"  {line(call.result)}", "red")))
+    status = call.outcome if call.status is CallStatus.DONE else call.status
+    return _row(status, label, "written" if call.write and status in SUCCEEDED else "", moving)
+
+
+def _row(status: str | None, label: Text, note: str, moving: bool) -> Table:
+    """One line: a long label is cut short, and the note never is."""
+    mark, style, words = _MARKS.get(status, ("›", "cyan", ""))
+    row = Table.grid(padding=(0, 1))
+    row.add_column(width=1, no_wrap=True)
+    row.add_column()
+    row.add_column(no_wrap=True)
+    row.add_row(
+        _SPINNER if moving and status not in _MARKS else Text(mark, style),
+        _clipped(label),
+        Text(f" {note or words}" if note or words else "", style),
+    )
+    return row
+
+
+_SPINNER = Spinner("dots", style="cyan")
+
+
+def _clipped(label: Text) -> Text:
+    label.no_wrap, label.overflow = True, "ellipsis"
+    return label
+
+
+def totals(state: State) -> Text:
+    """The run's status, and what it has cost."""
+    usage, parts = state.usage, []
+    if state.finished and state.finished.confidence is not None:
+        parts.append(f"confidence {state.finished.confidence:.2f}")
+    if usage.model_calls:
+        cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+        tokens = usage.input_tokens + usage.output_tokens
+        parts += [count(usage.model_calls, "model call"), count(tokens, "token"), cost]
+    elif state.route == "local":
+        parts.append("no language model")
+    return Text.assemble((state.status, STYLES.get(state.status, "cyan")), (" · ".join(["", *parts]), "dim"))
+
+
+def card(item: Item) -> Panel:
+    """Nothing is cut short here: this is what a person approves."""
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="dim", no_wrap=True)
+    facts.add_column(overflow="fold")
+    for name in _DETAILS:
+        if value := item.details.get(name):
+            facts.add_row(name, text(", ".join(value) if name == "owners" else as_text(value)))
+        if name == "tool":
+            for argument, value in (item.details.get("arguments") or {}).items():
+                facts.add_row(f"  {line(argument)}", text(orjson.dumps(value).decode()))
+    title = f"{item.kind}, for the {item.approver}"
+    body = Group(text(item.summary), facts) if facts.rows else text(item.summary)
+    return Panel.fit(
+        body, title=title, title_align="left", subtitle=item.id, subtitle_align="right", border_style="yellow"
+    )
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%b %d %H:%M}"

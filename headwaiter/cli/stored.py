@@ -1,0 +1,27 @@
+"""For the commands that need a database and no team."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from headwaiter.cli.screen import line
+from headwaiter.runtime.blocking import run_to_end
+from headwaiter.runtime.records import Records
+from headwaiter.storage.connect import locate
+
+T = TypeVar("T")
+
+
+def with_records(db: str | None, work: Callable[[Records], Awaitable[T]]) -> T:
+    place = locate(db)
+    is_new = "://" not in place and not Path(place).expanduser().exists()
+
+    async def opened() -> T:
+        async with Records(db) as records:
+            if is_new:  # Or else a mistyped path would look like an empty inbox.
+                click.echo(f"There was no database at {line(place)}, so this one is new.", err=True)
+            return await work(records)
+
+    return run_to_end(opened())
