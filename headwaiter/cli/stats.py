@@ -27,7 +27,7 @@ def command(days: float, team: str | None, tenant: str | None, db: str | None, a
     """
     from headwaiter.runtime.blocking import run_to_end
     from headwaiter.runtime.health import measure
-    from headwaiter.storage.database import connect
+    from headwaiter.storage.connect import connect
     from headwaiter.storage.runs import Scope, storable
 
     async def read() -> "Health":

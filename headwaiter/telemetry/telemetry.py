@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from opentelemetry.metrics import Meter
 
     from headwaiter.telemetry.metrics import Metrics
+    from headwaiter.telemetry.prometheus import Prometheus
     from headwaiter.telemetry.tracing import Tracing
 
 GAUGE_SECONDS = 15
@@ -38,6 +39,7 @@ class Telemetry:
         self._team, self._supervisor, self._database = team, supervisor, database
         self._observers, self._held = observers, held
         self._tracing: Tracing | None = None
+        self._scraped: tuple[Metrics, Prometheus] | None = None
         self._gauges: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -60,23 +62,23 @@ class Telemetry:
         """That of the span which the calling code is in."""
         return self._tracing.traceparent() if self._tracing else None
 
-    async def prometheus(self) -> Callable[[], Awaitable[bytes]]:
-        """Start counting, and return what makes the page for Prometheus."""
+    async def count_for_prometheus(self) -> None:
+        if not self._scraped:
+            self._scraped = await asyncio.to_thread(self._set_up_prometheus)
+            self._observers.append(self._scraped[0].observe)
 
-        def set_up() -> "tuple[Metrics, Callable[[], bytes]]":
-            from headwaiter.telemetry.prometheus import Prometheus
+    async def scrape(self) -> bytes:
+        """The page for Prometheus, of what has happened since `count_for_prometheus`."""
+        assert self._scraped
+        metrics, prometheus = self._scraped
+        await self._read_gauges(metrics)
+        return await asyncio.to_thread(prometheus.page)
 
-            prometheus = Prometheus(self._team)
-            return self._metrics(prometheus.meter), prometheus.page
+    def _set_up_prometheus(self) -> "tuple[Metrics, Prometheus]":
+        from headwaiter.telemetry.prometheus import Prometheus
 
-        metrics, page = await asyncio.to_thread(set_up)
-        self._observers.append(metrics.observe)
-
-        async def scrape() -> bytes:
-            await self._read_gauges(metrics)
-            return await asyncio.to_thread(page)
-
-        return scrape
+        prometheus = Prometheus(self._team)
+        return self._metrics(prometheus.meter), prometheus
 
     def _set_up_tracing(self) -> "Tracing | None":
         from opentelemetry.sdk.trace import Tracer
