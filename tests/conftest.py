@@ -48,3 +48,15 @@ def bank():
 def no_backoff(monkeypatch):
     for module in ("specialists.attempts", "specialists.writes", "models.line"):
         monkeypatch.setattr(f"headwaiter.{module}.backoff", lambda attempt: 0)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that would be skipped.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"This test must not be skipped: {report.longrepr}"
+    return report

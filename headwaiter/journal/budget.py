@@ -114,7 +114,7 @@ class Meter:
         async def granted() -> bool:
             day = now().date().isoformat()
             standing = await journal.insist(
-                lambda sql: spending.reserve(sql, journal.id, ticket, tenant, day, usd, limit)
+                lambda sql: spending.reserve(sql, journal.id, journal.epoch, ticket, tenant, day, usd, limit)
             )
             self._warn_if_near("tenant_usd_per_day", standing.spent, limit)
             if standing.spent + usd > limit:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
@@ -15,6 +15,15 @@ log = logging.getLogger("headwaiter")
 
 Observer = Callable[[State, list[Event]], None]
 """Hears the events that this process commits. The state may be ahead of them."""
+
+
+class Flag(asyncio.Event):
+    only_text = True
+    """Since it was last cleared, nothing has changed but the text of a run that is held elsewhere."""
+
+    def clear(self) -> None:
+        self.only_text = True
+        super().clear()
 
 
 class Feed:
@@ -43,12 +52,14 @@ class Feeds:
         self.observers: list[Observer] = []
         self.inbox_flags: set[asyncio.Event] = set()
         """Raised when the inbox may have changed."""
-        self._watching: dict[str, dict[asyncio.Event, bool]] = {}
+        self.texts: dict[str, str] = {}
+        """The answers that other processes are writing."""
+        self._watching: dict[str, dict[Flag, bool]] = {}
 
     @contextmanager
-    def watch(self, run_id: str, *, closely: bool) -> Iterator[asyncio.Event]:
+    def watch(self, run_id: str, *, closely: bool) -> Iterator[Flag]:
         """A flag that is raised when the run comes to rest or, `closely`, at every event and word."""
-        flag = asyncio.Event()
+        flag = Flag()
         self._watching.setdefault(run_id, {})[flag] = closely
         try:
             yield flag
@@ -64,6 +75,7 @@ class Feeds:
     def close(self, journal: Journal) -> None:
         if (feed := self.live.get(journal.id)) and feed.journal is journal:
             del self.live[journal.id]
+            journal.database.share_text(journal.id, None)
         self.wake(journal.id)
 
     def committed(self, journal: Journal, events: list[Event]) -> None:
@@ -87,18 +99,30 @@ class Feeds:
 
     def text_changed(self, journal: Journal) -> None:
         self.wake(journal.id, everyone=False)
+        journal.database.share_text(journal.id, journal.text)
+
+    def text_elsewhere(self, run_id: str, text: str | None) -> None:
+        if text is None:
+            self.texts.pop(run_id, None)
+            return
+        self.texts[run_id] = text
+        for flag, closely in self._watching.get(run_id, {}).items():
+            if closely:
+                flag.set()
 
     def wake(self, run_id: str, *, everyone: bool = True) -> None:
         if flags := self._watching.get(run_id):
             for flag, closely in flags.items():
                 if closely or everyone:
+                    flag.only_text = False
                     flag.set()
 
     def inbox_changed(self) -> None:
         for flag in self.inbox_flags:
             flag.set()
 
-    def changed_elsewhere(self) -> None:
+    def changed_elsewhere(self, run_ids: Collection[str] | None) -> None:
         self.inbox_changed()
-        for run_id in self._watching.keys() - self.live.keys():
+        watched = self._watching.keys() if run_ids is None else self._watching.keys() & run_ids
+        for run_id in watched - self.live.keys():
             self.wake(run_id)

@@ -41,7 +41,11 @@ async def follow(
             if held and not held.at_rest and held.seq <= after:
                 for update in text.become(held.journal.text):
                     yield update
-            if not events:
+            while not events and flag.only_text:
+                flag.clear()
+                if not held and run_id in feeds.texts and row["status"] == RunStatus.RUNNING:
+                    for update in text.become(feeds.texts[run_id]):
+                        yield update
                 await flag.wait()
 
 

@@ -52,6 +52,7 @@ class Records:
     async def _open(self, stack: AsyncExitStack) -> None:
         self.database = await stack.enter_async_context(connect(self._db))
         self.database.on_change = self.feeds.changed_elsewhere
+        self.database.on_text = self.feeds.text_elsewhere
 
     # Reading
 
@@ -232,7 +233,7 @@ class Records:
         scope = self._within(Scope(requests.name("tenant", tenant), requests.name("user", user)))
         deleted = await self.database.write(partial(runs.erase, scope=scope))
         await self.database.scrub()
-        self.database.on_change()
+        self.database.on_change(None)
         return deleted
 
     def _within(self, scope: Scope) -> Scope:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, Protocol
 
@@ -22,6 +22,7 @@ from headwaiter.storage import index, runs, signals, threads
 from headwaiter.storage.database import Sql, Work
 from headwaiter.storage.ids import digest, new_id
 from headwaiter.supervisor.loop import Supervisor
+from headwaiter.telemetry.telemetry import Telemetry
 
 
 class Workforce(Protocol):
@@ -63,6 +64,9 @@ class Runtime(Records):
         self.supervisor = await stack.enter_async_context(self.team.open())
         self.supervisor.stages = {**self.supervisor.stages, Stage.JOB: self.jobs.work}
         await super()._open(stack)
+        self.telemetry = await stack.enter_async_context(
+            Telemetry(self.team.name, self.supervisor, self.database, self.feeds.observers, self.feeds.live)
+        )
         self.floor = Floor(
             self.database, self.feeds, self.team.name, self.supervisor.advance, self._concurrency
         )
@@ -75,8 +79,8 @@ class Runtime(Records):
             _in_background(stack, sweeper.keep_sweeping)
         await stack.enter_async_context(self.floor.open())
 
-    def _changed_elsewhere(self) -> None:
-        self.feeds.changed_elsewhere()
+    def _changed_elsewhere(self, run_ids: Collection[str] | None) -> None:
+        self.feeds.changed_elsewhere(run_ids)
         self.floor.changed_elsewhere()
 
     @property
@@ -102,7 +106,7 @@ class Runtime(Records):
         history: Sequence[Exchange] = (),
     ) -> Run:
         """Return once the run is on disk. If the thread waits for the user's yes, the goal answers that."""
-        trace_id, traceparent = requests.trace(traceparent)
+        trace_id, traceparent = requests.trace(traceparent or self.telemetry.traceparent())
         started = RunStarted(
             goal=requests.text("goal", goal),
             team=self.team.name,

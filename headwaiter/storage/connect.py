@@ -1,8 +1,10 @@
 """Opens the database that `--db`, `HEADWAITER_DB` or the default names."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from importlib.util import find_spec
 
 from headwaiter.errors import BadInput
 from headwaiter.storage.database import Database
@@ -15,10 +17,23 @@ def locate(db: str | os.PathLike[str] | None) -> str:
     return os.fspath(db or os.environ.get("HEADWAITER_DB") or DEFAULT)
 
 
+def is_postgres(place: str) -> bool:
+    return place.startswith(("postgresql://", "postgres://"))
+
+
 @asynccontextmanager
 async def connect(db: str | os.PathLike[str] | None = None) -> AsyncIterator[Database]:
     place = locate(db)
-    if "://" in place:
+    if "://" in place and not is_postgres(place):
         raise BadInput("The database must be a file's path or a postgresql:// URL.")
-    async with Sqlite(place) as database:
+    backend = await asyncio.to_thread(_postgres, place) if is_postgres(place) else Sqlite(place)
+    async with backend as database:
         yield database
+
+
+def _postgres(url: str) -> AbstractAsyncContextManager[Database]:
+    if not find_spec("asyncpg"):
+        raise BadInput('PostgreSQL needs the "postgres" extra. In the checkout: pip install ".[postgres]"')
+    from headwaiter.storage.postgres import Postgres
+
+    return Postgres(url)

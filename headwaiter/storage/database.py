@@ -1,6 +1,6 @@
 """What a database must do. Every storage operation is written once, as a coroutine over `Sql`."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
@@ -21,9 +21,17 @@ Work = Callable[[Sql], Awaitable[T]]
 """It awaits nothing but its `Sql`, may run in another thread, and may be run again after a rollback."""
 
 
+OnChange = Callable[[Collection[str] | None], None]
+
+
 class Database(Protocol):
-    on_change: Callable[[], None]
-    """Called when another process may have written."""
+    on_change: OnChange
+    """Called when another process may have written: to these runs or, with None, to any."""
+    on_text: Callable[[str, str | None], None]
+    """Called with what another process gave to `share_text`."""
+
+    def share_text(self, run_id: str, text: str | None) -> None:
+        """Show other processes a run's answer so far, if there is a way. None ends it."""
 
     async def read(self, work: Work[T]) -> T: ...
 

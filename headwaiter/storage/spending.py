@@ -12,12 +12,12 @@ class Standing:
 
 
 async def reserve(
-    sql: Sql, run_id: str, id: str, tenant: str, day: str, usd: float, limit: float
+    sql: Sql, run_id: str, epoch: int, id: str, tenant: str, day: str, usd: float, limit: float
 ) -> Standing:
     spent = (await sql("spend", tenant=tenant, day=day, usd=0.0))[0]["usd"]
     reserved = (await sql("reserved", tenant=tenant, day=day))[0]["usd"]
     if granted := spent + reserved + usd <= limit:
-        await sql("insert_reservation", run_id=run_id, id=id, tenant=tenant, day=day, usd=usd)
+        await sql("insert_reservation", run_id=run_id, epoch=epoch, id=id, day=day, usd=usd)
     return Standing(granted, spent)
 
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from headwaiter.errors import BadInput, Unavailable
 from headwaiter.storage import queries
-from headwaiter.storage.database import Row, T, Work
+from headwaiter.storage.database import OnChange, Row, T, Work
 
 _QUERIES = queries.load("sqlite")
 _VALUES = re.compile(r"VALUES \([^)]*\)")
@@ -76,7 +76,8 @@ class Sqlite:
         self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
         self._writing: asyncio.Task[None] | None = None
         self._alive: FileLock | None = None
-        self.on_change: Callable[[], None] = lambda: None
+        self.on_change: OnChange = lambda run_ids: None
+        self.on_text: Callable[[str, str | None], None] = lambda run_id, text: None
 
     async def __aenter__(self) -> Self:
         try:
@@ -125,11 +126,14 @@ class Sqlite:
                 count = await self._writer.later(self._commits_by_others)
                 if count != seen:
                     seen = count
-                    self.on_change()
+                    self.on_change(None)
             await asyncio.sleep(_POLL_SECONDS)
 
     def _commits_by_others(self) -> int:
         return int(self._writer.raw.execute("PRAGMA data_version").fetchone()[0])
+
+    def share_text(self, run_id: str, text: str | None) -> None:
+        """There is no way: other processes get the answer when the run ends."""
 
     async def vouch_for(self, holder: str) -> None:
         self._alive = self._lock(holder)

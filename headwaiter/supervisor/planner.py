@@ -17,6 +17,8 @@ from headwaiter.specialists.specialist import Specialist, repeated
 from headwaiter.storage.threads import Thread
 from headwaiter.supervisor.structured import ask_until_valid, conversation_of, prompt
 
+_AGAIN = prompt("plan_again")
+
 
 class Planner(Protocol):
     async def plan(self, desk: Desk) -> PlanMade:
@@ -32,7 +34,7 @@ class ModelPlanner:
             + (f" Tools: {', '.join(t.name for t in s.ready_tools)}." if s.tools else "")
             for s in specialists
         )
-        self._system = prompt("plan", specialists=roster, most=str(most), instructions=instructions)
+        self._system = prompt("plan").format(specialists=roster, most=str(most), instructions=instructions)
         self._shape = _shape(self._owners)
 
     async def plan(self, desk: Desk) -> PlanMade:
@@ -58,7 +60,7 @@ class ModelPlanner:
     def request(self, state: State, thread: Thread, task: Task, window: int) -> Request:
         parts = briefing.conversation(state, thread, Previews(window, readable=False))
         if known := [_standing(other) for other in state.tasks.values() if not other.stage]:
-            parts.append(prompt("plan_again", tasks=data("tasks", "\n".join(known))))
+            parts.append(_AGAIN.format(tasks=data("tasks", "\n".join(known))))
         return conversation_of(task, self._system, "\n\n".join(parts), self._shape)
 
     def _problem(self, state: State, plan: Any) -> str | None:

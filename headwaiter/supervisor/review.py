@@ -63,7 +63,7 @@ async def _guarded(guards: Sequence[Guard], desk: Desk, text: str, what: str) ->
 class ModelReviewer:
     def __init__(self, model: Model, criteria: str, instructions: str) -> None:
         self._model = model
-        self._system = prompt("review", criteria=criteria, instructions=instructions)
+        self._system = prompt("review").format(criteria=criteria, instructions=instructions)
 
     async def problems(self, desk: Desk) -> list[str]:
         verdict = await ask_until_valid(

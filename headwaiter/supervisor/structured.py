@@ -14,8 +14,8 @@ from headwaiter.specialists.desk import Desk
 REPAIRS = 1
 
 
-def prompt(name: str, **values: str) -> str:
-    return (files(__package__) / f"prompts/{name}.txt").read_text("utf-8").format(**values).strip()
+def prompt(name: str) -> str:
+    return (files(__package__) / f"prompts/{name}.txt").read_text("utf-8").strip()
 
 
 def conversation_of(task: Task, system: str, text: str, shape: Shape | None) -> Request:

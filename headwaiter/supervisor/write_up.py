@@ -16,7 +16,7 @@ from headwaiter.supervisor.structured import conversation_of, prompt
 class WriteUp:
     def __init__(self, model: Model, instructions: str) -> None:
         self._model = model
-        self._system = prompt("write_up", instructions=instructions)
+        self._system = prompt("write_up").format(instructions=instructions)
 
     async def __call__(self, desk: Desk) -> None:
         state, task = desk.state, desk.task

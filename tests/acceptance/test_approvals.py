@@ -1,6 +1,7 @@
 """No write runs unapproved."""
 
 import asyncio
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -44,7 +45,8 @@ async def test_of_two_decisions_at_once_one_wins_and_the_tool_runs_once(bank, db
     assert bank.paid == [("A1", 80)]
 
 
-async def test_approving_one_run_does_nothing_to_another_whose_call_has_the_same_id(bank, db):
+async def test_approving_one_run_does_nothing_to_another_whose_call_has_the_same_id(bank, db, monkeypatch):
+    monkeypatch.setattr("headwaiter.testing.wire.secrets", SimpleNamespace(token_hex=lambda _: "1"))
     async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund()), db) as runtime:
         one, two = await runtime.run("Refund A1"), await runtime.run("Refund A1")
         replies = [(await events_of(runtime, run, "model.finished"))[0].reply for run in (one, two)]

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.databases import skip_the_lease
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -19,6 +21,8 @@ def victim(db, tmp_path):
         command = [sys.executable, "-m", "tests.acceptance.victim", db, ledger, moment, *options]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
         assert done.returncode in (0, -signal.SIGKILL), done.stderr
+        if done.returncode:
+            skip_the_lease(db)
         return "killed" if done.returncode else done.stdout.strip()
 
     run.payments = lambda: ledger.read_text().split()

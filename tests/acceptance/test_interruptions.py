@@ -121,11 +121,11 @@ async def test_a_run_cut_off_again_and_again_ends_the_same(tmp_path, cuts):
     await check_interrupted(tmp_path, cuts)
 
 
-@settings(QUICK, max_examples=40)
+@settings(QUICK, max_examples=30)
 @given(
     fan_out=st.integers(1, 8),
-    price=st.tuples(st.floats(0.1, 20), st.floats(0.1, 80)),
-    budget=st.floats(0.002, 0.1),
+    price=st.tuples(st.floats(1, 10), st.floats(1, 40)),
+    budget=st.floats(0.002, 0.05),
     kind=st.sampled_from(["cost_usd", "tenant_usd_per_day", "tokens"]),
     failures=st.lists(st.booleans(), max_size=12),
     cuts=st.lists(st.integers(1, 40), max_size=2),

@@ -27,7 +27,7 @@ SELECT tenant FROM line WHERE tenant IS NOT NULL
 
 -- name: next_in_line
 -- A thread's runs go one at a time, oldest first.
-SELECT id, tenant, crashes FROM runs
+SELECT id, tenant, epoch, crashes FROM runs
 WHERE team = :team AND runnable = 1 AND holder IS NULL AND crashes <= :crashes
   AND tenant = :tenant -- if tenant
   AND lane = :lane -- if lane

@@ -8,7 +8,8 @@ RETURNING usd
 SELECT coalesce(sum(usd), 0.0) AS usd FROM reservations WHERE tenant = :tenant AND day = :day
 
 -- name: insert_reservation
-INSERT INTO reservations (run_id, id, tenant, day, usd) VALUES (:run_id, :id, :tenant, :day, :usd)
+INSERT INTO reservations (run_id, id, tenant, day, usd)
+SELECT id, :id, tenant, :day, :usd FROM runs WHERE id = :run_id AND epoch = :epoch
 ON CONFLICT DO NOTHING
 
 -- name: drop_reservations

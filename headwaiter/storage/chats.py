@@ -1,0 +1,13 @@
+"""Finds the thread that a chat client's messages belong to."""
+
+from headwaiter.storage.database import Row, Sql
+
+
+async def take(sql: Sql, transcript: str) -> Row | None:
+    """A thread whose latest turn ends this transcript. Nobody else can then continue that turn."""
+    await sql("lock_lane", lane=transcript)
+    return next(iter(await sql("take_chat", transcript=transcript)), None)
+
+
+async def keep(sql: Sql, transcript: str, run_id: str) -> None:
+    await sql("keep_chat", transcript=transcript, run_id=run_id)
