@@ -10,6 +10,7 @@ from typing import Protocol
 import orjson
 
 from headwaiter.errors import Unavailable
+from headwaiter.storage import runs
 from headwaiter.storage.database import Database, Sql, T, Work
 
 log = logging.getLogger("headwaiter")
@@ -132,5 +133,5 @@ async def _append(group: list[tuple[Source, Batch]], sql: Sql) -> dict[str, Rece
                 events += part.events
                 for row in part.rows:
                     await row(sql)
-    await sql.insert("insert_events", events)
+    await runs.append(sql, events)
     return receipts

@@ -50,7 +50,13 @@ def storable(text: str) -> str:
 
 async def insert(sql: Sql, row: dict[str, Any], events: Sequence[Event]) -> None:
     await sql("insert_run", **row)
-    await sql.insert("insert_events", [(event.run_id, event.seq, orjson.dumps(event)) for event in events])
+    await append(sql, [(event.run_id, event.seq, orjson.dumps(event)) for event in events])
+
+
+async def append(sql: Sql, events: Sequence[tuple[str, int, bytes]]) -> None:
+    """The body is stored without its first two fields, which are the row's key."""
+    rows = [(run_id, seq, b"{" + body[body.index(b'"at":') :]) for run_id, seq, body in events]
+    await sql.insert("insert_events", rows)
 
 
 async def find(sql: Sql, run_id: str, scope: Scope) -> Row:
@@ -80,7 +86,8 @@ async def newest(
 
 
 async def bodies(sql: Sql, run_id: str, after: int = 0, limit: int = 2**31 - 1) -> list[bytes]:
-    return [row["body"] for row in await sql("events", run_id=run_id, after=after, limit=limit)]
+    rows, run = await sql("events", run_id=run_id, after=after, limit=limit), orjson.dumps(run_id)
+    return [b'{"run_id":%b,"seq":%d,%b' % (run, row["seq"], row["body"][1:]) for row in rows]
 
 
 async def recall_key(sql: Sql, key: str, request: str) -> str | None:

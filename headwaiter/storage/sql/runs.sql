@@ -39,7 +39,7 @@ ORDER BY id DESC LIMIT :limit
 INSERT INTO events (run_id, seq, body) VALUES (:run_id, :seq, :body) ON CONFLICT DO NOTHING
 
 -- name: events
-SELECT body FROM events WHERE run_id = :run_id AND seq > :after ORDER BY seq LIMIT :limit
+SELECT seq, body FROM events WHERE run_id = :run_id AND seq > :after ORDER BY seq LIMIT :limit
 
 -- name: idempotency_key
 SELECT request, run_id FROM idempotency_keys WHERE id = :id
