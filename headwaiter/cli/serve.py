@@ -1,0 +1,134 @@
+"""`headwaiter serve`: a team behind HTTP and WebSocket."""
+
+import asyncio
+import gc
+import os
+import shlex
+import sys
+import time
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from headwaiter.cli.options import db_option, team_argument
+
+if TYPE_CHECKING:
+    from headwaiter.runtime.runtime import Runtime
+    from headwaiter.server.logs import JsonLines
+
+SIGN_IN_HOURS = 12
+_RELOADED = "HEADWAITER_RELOADED"
+_POSITIVE = click.IntRange(min=1)
+
+
+@click.command("serve")
+@team_argument
+@click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 is every interface.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8420, show_default=True, help="0 is any free one."
+)
+@click.option(
+    "--origin", "origins", metavar="URL", multiple=True, help="A web origin that may call. Repeatable."
+)
+@click.option("--concurrency", type=_POSITIVE, default=1000, show_default=True, help="Runs at once.")
+@click.option(
+    "--queue", type=click.IntRange(min=0), default=10_000, show_default=True, help="Queued runs a tenant."
+)
+@click.option(
+    "--rate", type=_POSITIVE, default=200, show_default=True, help="Requests a second for each key."
+)
+@click.option(
+    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
+)
+@click.option("--reload", is_flag=True, help="Restart when a Python file changes. For development.")
+@db_option
+def command(team_name: str, log_level: str, reload: bool, db: str | None, **options: Any) -> None:
+    """Serve a team over HTTP and WebSocket, with a console.
+
+    The first start makes an admin key, unless HEADWAITER_API_KEY is one. Logs go to standard error.
+
+    \b
+    Example:
+      headwaiter serve support.py --origin https://shop.example.com
+    """
+    if reload and not os.environ.get(_RELOADED):
+        _keep_restarting(team_name)
+        return
+    from headwaiter.cli.teams import load_team
+    from headwaiter.runtime.blocking import run_to_end
+    from headwaiter.runtime.runtime import Runtime
+    from headwaiter.server.logs import json_logs
+
+    runtime = Runtime(
+        load_team(team_name), db, concurrency=options.pop("concurrency"), queue=options.pop("queue")
+    )
+    _allow_many_sockets()
+    # For a server, a signal is the ordinary way to end.
+    with json_logs(log_level) as logs, suppress(KeyboardInterrupt):
+        run_to_end(_serve(runtime, logs, **options))
+
+
+async def _serve(runtime: "Runtime", logs: "JsonLines", **options: Any) -> None:
+    from headwaiter.server.app import serving
+
+    admin_key = os.environ.get("HEADWAITER_API_KEY")
+    async with AsyncExitStack() as stack:
+        logs.follow(await stack.enter_async_context(runtime))
+        url = await stack.enter_async_context(serving(runtime, admin_key=admin_key, **options))
+        _settle_collector()
+        click.echo(await _welcome(runtime, url, has_key=bool(admin_key)))
+        await asyncio.Event().wait()
+
+
+async def _welcome(runtime: "Runtime", url: str, *, has_key: bool) -> str:
+    from headwaiter.cli.screen import line
+    from headwaiter.storage import keys
+
+    lines, write = [f'Serving "{line(runtime.team.name)}" at {url}'], runtime.database.write
+    first_key = None if has_key else await write(keys.create_first)
+    if first_key:
+        lines.append(f"Admin key, shown only this once: {first_key}")
+    # Output that nobody is watching ends up in a log, which is no place for a credential.
+    if first_key or sys.stdout.isatty():
+        expires_at = time.time() + SIGN_IN_HOURS * 3600
+        token = await write(lambda sql: keys.create_token(sql, "default", keys.Role.ADMIN, expires_at))
+        lines.append(f"Console (this link signs in for {SIGN_IN_HOURS} hours): {url}/#key={token}")
+    else:
+        lines.append(f"Console: {url}/")
+    if not any(post.mind.model for post in runtime.supervisor.posts.values()):
+        lines.append("No language model is named, so a small local classifier answers. See HEADWAITER_MODEL.")
+    return "\n".join(lines)
+
+
+def _settle_collector() -> None:
+    """In a burst, collecting would otherwise take up to half of the CPU, mostly on start-up's objects."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+
+
+def _allow_many_sockets() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # macOS calls its hard limit infinite, and then refuses that.
+        wanted = max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _keep_restarting(team_name: str) -> None:
+    import watchfiles
+
+    os.environ[_RELOADED] = "1"
+    file = Path(team_name.partition(".py")[0] + ".py")
+    watchfiles.run_process(
+        *{Path.cwd(), file.resolve().parent if file.is_file() else Path.cwd()},
+        target=shlex.join([sys.executable, *sys.orig_argv[1:]]),
+        target_type="command",
+        watch_filter=watchfiles.PythonFilter(),
+        callback=lambda changes: click.echo("A file changed. Restarting.", err=True),
+        sigint_timeout=60,
+    )

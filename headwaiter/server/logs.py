@@ -1,0 +1,84 @@
+"""One JSON object a line, with run and trace ids, and with no secrets or message content."""
+
+import logging
+import os
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from logging.handlers import QueueHandler, QueueListener
+from queue import SimpleQueue
+
+import orjson
+
+from headwaiter.protocol.events import Event, InboxOpened, RunFinished, RunStarted
+from headwaiter.protocol.redaction import Redactor, secrets_in
+from headwaiter.protocol.state import State
+from headwaiter.runtime.feeds import Feed
+from headwaiter.runtime.runtime import Runtime
+from headwaiter.storage.keys import SECRET
+
+log = logging.getLogger("headwaiter")
+
+_FACTS = ("run_id", "trace_id", "tenant", "item_id", "kind", "status", "ms", "traceback")
+
+
+class JsonLines(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._redact = Redactor(secrets_in(os.environ))
+        self._held: dict[str, Feed] = {}
+
+    def follow(self, runtime: Runtime) -> None:
+        """Log how its runs go, and learn their trace ids and its models' secrets."""
+        self._redact, self._held = runtime.supervisor.office.redact, runtime.feeds.live
+        runtime.feeds.observers.append(_log_milestones)
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "at": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": self._clean(record.getMessage()),
+        } | {name: getattr(record, name) for name in _FACTS if hasattr(record, name)}
+        if feed := self._held.get(getattr(record, "run_id", "")):
+            line["trace_id"] = feed.journal.state.started.trace_id
+        if record.exc_info and (error := record.exc_info[1]):
+            # Not the exception's text, which may hold a user's words.
+            line["error"] = type(error).__name__
+            line["traceback"] = "".join(traceback.format_tb(error.__traceback__))
+        if "traceback" in line:
+            line["traceback"] = self._clean(str(line["traceback"]))
+        return orjson.dumps(line, default=str).decode()
+
+    def _clean(self, text: str) -> str:
+        return SECRET.sub("[secret]", self._redact(text)).encode(errors="replace").decode()
+
+
+def _log_milestones(state: State, events: list[Event]) -> None:
+    for event in events:
+        if isinstance(event, RunStarted | RunFinished | InboxOpened):
+            facts = {"run_id": state.id, "trace_id": state.started.trace_id, "tenant": state.started.tenant}
+            if isinstance(event, RunFinished):
+                facts["status"] = event.status
+            elif isinstance(event, InboxOpened):
+                facts |= {"item_id": event.item.id, "kind": event.item.kind}
+            log.info(event.type, extra=facts)
+
+
+@contextmanager
+def json_logs(level: str) -> Iterator[JsonLines]:
+    """A thread writes them to standard error, so that a slow reader of the log holds up no run."""
+    lines, queue = JsonLines(), SimpleQueue[logging.LogRecord]()
+    sender, writer = QueueHandler(queue), QueueListener(queue, logging.StreamHandler())
+    sender.setFormatter(lines)
+    logging.basicConfig(handlers=[sender], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    log.handlers.clear()
+    log.propagate = True
+    log.setLevel(level.upper())
+    writer.start()
+    try:
+        yield lines
+    finally:
+        writer.stop()

@@ -1,0 +1,71 @@
+"""An operation is written once. HTTP, the WebSocket and the OpenAPI document all read it."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+from aiohttp import web
+
+from headwaiter.errors import BadInput, Forbidden
+from headwaiter.runtime.runtime import Runtime
+from headwaiter.schemas import SCHEMAS, Validator
+from headwaiter.server.gate import Gate
+from headwaiter.storage.keys import Caller, Role
+
+REQUESTS: dict[str, dict[str, Any]] = SCHEMAS["requests"]["$defs"]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    runtime: Runtime
+    gate: Gate
+    caller: Caller
+    request: web.Request
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    perform: Callable[..., Awaitable[Any]]
+    """`perform(call, **fields)` returns JSON, or its own response. Its docstring is published."""
+    route: str | None
+    """Such as "GET /v1/runs/{run_id}"."""
+    takes: dict[str, Any]
+    """A JSON Schema for all its fields, whether they come in the path, the query or the body."""
+    role: Role
+    """The least that may call it."""
+    _: KW_ONLY
+    op: str | None = None
+    """Its name on a WebSocket, if it is offered there."""
+    returns: str | None = None
+    """A published schema's name, "[name]" for a page of them, or a media type."""
+    status: int = 200
+    upload: dict[str, Any] | None = None
+    """The schema of a multipart body, which `perform` reads from `call.request` and limits itself."""
+
+    async def __call__(self, call: Call, fields: dict[str, Any], *extra: object) -> Any:
+        if not call.caller.is_at_least(self.role):
+            raise Forbidden(f"This needs a key whose role is {self.role}; yours is {call.caller.role}.")
+        return await self.perform(call, *extra, **self.checked(fields))
+
+    def checked(self, fields: dict[str, Any]) -> dict[str, Any]:
+        fields = {name: value for name, value in fields.items() if value is not None}
+        if problem := self._validator.problem(fields):
+            raise BadInput(f"The request is not valid: {problem}.")
+        # To JSON Schema, 2.0 is an integer.
+        return {
+            name: int(value) if self.type_of(name) == "integer" else value
+            for name, value in fields.items()
+            if name in self.takes["properties"]
+        }
+
+    def type_of(self, field: str) -> Any:
+        return self.takes["properties"].get(field, {}).get("type")
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return Validator(self.takes)
+
+
+def page(data: Iterable[Any], next: str | None) -> dict[str, Any]:
+    return {"data": list(data), "next": next}

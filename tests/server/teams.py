@@ -1,0 +1,69 @@
+"""A team whose scripted model does what the goal says, for servers in this process or another."""
+
+import asyncio
+import os
+import re
+
+from headwaiter import Specialist, Team, ToolContext, tool
+from headwaiter.testing import ScriptedModel, call, finish
+
+PRIVATE = "PRIVATE"
+"""It is in every prompt, tool result and reviewers' item, and in no answer."""
+
+
+class Desk:
+    """Goals: "look", "refund" (for a reviewer), "move" (the user confirms), "hold", "ask"; else an echo."""
+
+    def __init__(self):
+        self.written = []
+        self.held = asyncio.Queue()
+        self.release = asyncio.Event()
+        self.model = ScriptedModel(self._script)
+
+    def _script(self, asked):
+        goal = re.findall(r"<data source=\"?user[^\n]*\n(.*?)\n</data>", asked.text, re.DOTALL)[-1]
+        look = call("look", order=f"{PRIVATE}-order")
+        return {
+            "look": [look, finish("It has shipped.")],
+            "refund": [look, call("refund", note=f"{PRIVATE}-note"), finish("Refund settled.")],
+            "move": [look, call("move", street="1 Sample Road"), finish("Move settled.")],
+            "hold": [call("hold", label=goal), finish("Held.")],
+            "ask": [finish("Which order?", status="need_input"), finish("Thank you.")],
+        }.get(goal.split()[0], [finish(f"You said: {goal}")])
+
+    def team(self, model=None, **options):
+        @tool(read_only=True)
+        async def look(ctx: ToolContext, order: str) -> dict:
+            """Look up an order."""
+            return {"status": "shipped", "note": f"{PRIVATE} result", "context": ctx.context}
+
+        @tool(read_only=True, timeout=120)
+        async def hold(label: str) -> str:
+            """Take a while."""
+            self.held.put_nowait(label)
+            await self.release.wait()
+            return "It was released."
+
+        @tool
+        async def refund(note: str) -> str:
+            """Pay money back."""
+            self.written.append("refund")
+            return f"Paid, {note}"
+
+        @tool(approver="user", confirm=lambda ctx, street: f"Move to {street}?")
+        async def move(street: str) -> str:
+            """Change the address."""
+            self.written.append("move")
+            return f"Moved, {PRIVATE}"
+
+        clerk = Specialist(
+            "clerk", "Does everything", [look, hold, refund, move], instructions=f"{PRIVATE} rules."
+        )
+        return Team("desk", [clerk], model or self.model, **options)
+
+
+def __getattr__(name):
+    """`team` has the scripted model, unless HEADWAITER_MODEL names another."""
+    if name != "team":
+        raise AttributeError(name)
+    return Desk().team(os.environ.get("HEADWAITER_MODEL"))
