@@ -25,8 +25,6 @@ _RACES = (asyncpg.DeadlockDetectedError, asyncpg.UniqueViolationError)
 
 class Postgres:
     def __init__(self, url: str) -> None:
-        self.place = re.sub(r"(?<=://).*@|\?.*", "", url)
-        """The URL with no user, password or options."""
         self.on_change: OnChange = lambda run_ids: None
         self.on_text: Callable[[str, str | None], None] = lambda run_id, text: None
         self._url = url
@@ -41,10 +39,10 @@ class Postgres:
         self._closed = False
 
     async def __aenter__(self) -> Self:
-        with self.explaining():
+        with explaining(self._url):
             link = await dial(self._url, patient=True)
             try:
-                await migrate(link, self.place)
+                await migrate(link, shown(self._url))
             finally:
                 link.raw.terminate()
             await self._news.open()
@@ -57,24 +55,6 @@ class Postgres:
         await self._news.close()
         for link in filter(None, [self._writer, *self._free_readers]):
             link.raw.terminate()
-
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Say in a line why the database cannot be set up."""
-        way_out = "Check --db or HEADWAITER_DB."
-        try:
-            yield
-        except BadInput:
-            raise
-        except ValueError:  # Its text may quote a part of the password.
-            raise BadInput(
-                "The database's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
-                "with punctuation in the password percent-encoded."
-            ) from None
-        except (OSError, asyncpg.OperatorInterventionError, asyncpg.PostgresConnectionError) as error:
-            raise Unavailable(f"{self.place} cannot be reached: {_cause(error)}. {way_out}") from None
-        except (asyncpg.PostgresError, *OUT_OF_REACH) as error:
-            raise BadInput(f"{self.place} cannot be used: {_cause(error)}. {way_out}") from None
 
     async def read(self, work: Work[T]) -> T:
         async with self._reading:
@@ -162,7 +142,7 @@ class Postgres:
         return results
 
     async def _went_through(self, number: int) -> bool:
-        """The connection broke during a commit. To guess would lose the work or repeat it, so wait and ask."""
+        """The connection broke during a commit. To guess would lose the work or repeat it, so ask."""
         while True:
             try:
                 link = await self._link()
@@ -195,6 +175,31 @@ class Postgres:
 
     async def scrub(self) -> None:
         """Autovacuum does that."""
+
+
+def shown(url: str) -> str:
+    """With no user, password or options."""
+    return re.sub(r"(?<=://).*@|\?.*", "", url)
+
+
+@contextmanager
+def explaining(url: str) -> Iterator[None]:
+    """Say in a line why the database cannot be set up."""
+    try:
+        yield
+    except BadInput:
+        raise
+    except ValueError:  # Its text may quote a part of the password.
+        raise BadInput(
+            "The database's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+            "with punctuation in the password percent-encoded."
+        ) from None
+    except (OSError, asyncpg.OperatorInterventionError, asyncpg.PostgresConnectionError) as error:
+        way_out = "Check the URL, and that the server is up."
+        raise Unavailable(f"{shown(url)} cannot be reached: {_cause(error)}. {way_out}") from None
+    except (asyncpg.PostgresError, *OUT_OF_REACH) as error:
+        way_out = "Name a database that exists, and a user who may create a schema in it."
+        raise BadInput(f"{shown(url)} cannot be used: {_cause(error)}. {way_out}") from None
 
 
 def _cause(error: Exception) -> str:
