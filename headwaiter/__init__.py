@@ -4,15 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from headwaiter.client import Client as Client
     from headwaiter.errors import HeadwaiterError as HeadwaiterError
     from headwaiter.models import Model as Model
     from headwaiter.protocol.inbox import Item as Item
     from headwaiter.protocol.limits import Limits as Limits
     from headwaiter.protocol.views import Run as Run
+    from headwaiter.runtime.notify import Webhook as Webhook
     from headwaiter.runtime.runtime import Runtime as Runtime
     from headwaiter.specialists.context import Escalate as Escalate
     from headwaiter.specialists.context import ToolContext as ToolContext
     from headwaiter.specialists.context import ToolError as ToolError
+    from headwaiter.specialists.knowledge import knowledge as knowledge
     from headwaiter.specialists.specialist import Specialist as Specialist
     from headwaiter.specialists.tools import tool as tool
     from headwaiter.supervisor.options import Reviewer as Reviewer

@@ -50,6 +50,7 @@ class Team:
     output_guards: Sequence[Guard] = ()
     memory: bool = False
     notify: Sequence[Callable[..., Any]] = ()
+    alarms: Sequence[Callable[..., Any]] = ()
     waiting_reply: str = "A colleague is looking at this and will get back to you."
 
     def __post_init__(self) -> None:

@@ -16,6 +16,7 @@ from headwaiter.protocol.views import Run, view
 from headwaiter.runtime import requests
 from headwaiter.runtime.floor import Floor
 from headwaiter.runtime.jobs import Jobs
+from headwaiter.runtime.notify import Notifier
 from headwaiter.runtime.records import Records
 from headwaiter.runtime.sweeper import Sweeper
 from headwaiter.storage import index, runs, signals, threads
@@ -29,6 +30,8 @@ class Workforce(Protocol):
     """What a runtime needs of a `Team`."""
 
     name: str
+    notify: Sequence[Callable[..., Any]]
+    alarms: Sequence[Callable[..., Any]]
 
     def models(self) -> dict[str, Model]: ...
 
@@ -67,6 +70,11 @@ class Runtime(Records):
         self.telemetry = await stack.enter_async_context(
             Telemetry(self.team.name, self.supervisor, self.database, self.feeds.observers, self.feeds.live)
         )
+        if self.team.notify:
+            notifier = Notifier(
+                self.database, self.team.name, self.team.notify, self.supervisor.office.redact
+            )
+            await stack.enter_async_context(notifier.open(self.feeds))
         self.floor = Floor(
             self.database, self.feeds, self.team.name, self.supervisor.advance, self._concurrency
         )

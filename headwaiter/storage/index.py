@@ -1,5 +1,6 @@
 """The rows that are written along with a run's events, so that no query has to fold a journal."""
 
+import time
 from datetime import datetime
 from typing import Any
 
@@ -25,6 +26,11 @@ def lane_of(started: RunStarted) -> str:
 
 def statement(query: str, **parameters: Any) -> Work[object]:
     return lambda sql: sql(query, **parameters)
+
+
+def _timed(query: str, **parameters: Any) -> Work[object]:
+    """The time is taken when it runs, since a commit may be retried for minutes."""
+    return lambda sql: sql(query, now=time.time(), **parameters)
 
 
 def new_run(state: State, holder: str | None) -> dict[str, Any]:
@@ -89,7 +95,7 @@ def item(state: State, opened: Item) -> Work[object]:
     started = state.started
     # A person was told when the item first opened; its automatic retries are no news.
     is_news = opened.approver == "reviewer" and not opened.details.get("retries")
-    return statement(
+    return _timed(
         "open_item",
         id=opened.id,
         run_id=state.id,
@@ -108,7 +114,7 @@ def item(state: State, opened: Item) -> Work[object]:
 
 
 def closed_item(item_id: str) -> Work[object]:
-    return statement("close_item", id=item_id, decision=None)
+    return _timed("close_item", id=item_id, decision=None)
 
 
 def describe_write(run_id: str, call: Call) -> dict[str, Any]:

@@ -116,6 +116,7 @@ async def prune(sql: Sql, scope: Scope, before: float, limit: int) -> int:
 
 
 async def erase(sql: Sql, scope: Scope) -> int:
+    await sql("erase_tokens", tenant=scope.tenant, user=scope.user)
     return await _drop_lanes(sql, await sql("erase_runs", **scope.filters))
 
 

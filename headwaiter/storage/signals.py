@@ -1,5 +1,7 @@
 """Decisions, cancellations and messages. Any process may store one; the run's holder records it."""
 
+import time
+
 import orjson
 
 from headwaiter.errors import Conflict, NotFound
@@ -24,7 +26,7 @@ async def pending(sql: Sql, run_id: str) -> list[Row]:
 async def decide(sql: Sql, run_id: str, decision: InboxResolved) -> None:
     """The first decision wins."""
     await send(sql, run_id, decision)
-    if not await sql("close_item", id=decision.item_id, decision=orjson.dumps(decision)):
+    if not await sql("close_item", id=decision.item_id, decision=orjson.dumps(decision), now=time.time()):
         raise already_closed(await find_item(sql, decision.item_id, Scope()))
 
 

@@ -1,12 +1,13 @@
 -- name: open_item
 INSERT INTO inbox (id, run_id, team, tenant, user_id, approver, kind, place, opened_at, retry_at,
-                   expires_at, notify_at, body)
+                   expires_at, notify_at, changed_at, body)
 VALUES (:id, :run_id, :team, :tenant, :user_id, :approver, :kind, :place, :opened_at, :retry_at,
-        :expires_at, :notify_at, :body)
-ON CONFLICT (id) DO UPDATE SET body = excluded.body
+        :expires_at, :notify_at, :now, :body)
+ON CONFLICT (id) DO UPDATE SET body = excluded.body, changed_at = excluded.changed_at
 
 -- name: close_item
-UPDATE inbox SET is_open = 0, decision = :decision WHERE id = :id AND is_open = 1 RETURNING id
+UPDATE inbox SET is_open = 0, decision = :decision, changed_at = :now
+WHERE id = :id AND is_open = 1 RETURNING id
 
 -- name: item
 SELECT run_id, is_open, body, decision FROM inbox
