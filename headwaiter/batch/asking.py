@@ -47,6 +47,7 @@ class Asker:
 
     def __init__(self, ask: Ask, packer: Packer, notebook: Notebook, texts: Sequence[str]) -> None:
         self._ask, self._packer, self._notebook = ask, packer, notebook
+        self._total = len(texts)
         self._interval = drift.interval(len(texts))
         harmless = islice((text for text in texts if not gives_orders(text)), drift.PANEL)
         self._panel = next(packer.packs(harmless), []) if len(texts) >= drift.LONG_JOB else []
@@ -59,13 +60,17 @@ class Asker:
         """Put an answer in the notebook for each text that has none."""
         new = (text for text in texts if text not in self._notebook.answers)
         await run_errands(self._errands(self._packer.packs(new)))
+        if len(self._notebook.answers) >= self._total:
+            await self.finish()
 
     async def label_apart(self, texts: Iterable[str]) -> None:
         """Replace the texts' answers with those that they get alone."""
         await run_errands(self._errands([text] for text in texts))
 
     async def finish(self) -> None:
+        """Close the last stretch with a check."""
         if self._panel and self._unchecked:
+            self._unchecked = 0
             await self._check()
 
     def _errands(self, packs: Iterable[list[str]]) -> Iterator[Errand]:

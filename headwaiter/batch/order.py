@@ -12,7 +12,7 @@ import orjson
 
 from headwaiter.errors import BadInput
 from headwaiter.models import Model
-from headwaiter.protocol.inbox import Item
+from headwaiter.protocol.inbox import Item, Kind
 from headwaiter.protocol.state import RunStatus, Usage
 
 AGREEMENT = 0.98
@@ -119,6 +119,8 @@ class Job:
     usage: Usage
     answer: str | None
     error: str | None
+    waiting_for: Kind | None
+    """Why it has paused: `budget`, `model_unavailable` or `stuck`."""
     inbox: list[Item]
     started_at: datetime
     finished_at: datetime | None

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from asyncio import to_thread
-from collections.abc import AsyncIterator, Sequence
+import os
+from asyncio import Semaphore, to_thread
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from headwaiter.batch.order import AGREEMENT, NO_MODEL, File, Job, Order, Settings, read_order
 from headwaiter.errors import Conflict, NotFound
@@ -20,7 +21,7 @@ from headwaiter.protocol.codec import decode
 from headwaiter.protocol.events import AnswerDrafted, RunStarted
 from headwaiter.protocol.inbox import SYSTEM, Action, Halt, Kind
 from headwaiter.protocol.limits import Limits
-from headwaiter.protocol.redaction import Redactor
+from headwaiter.protocol.redaction import Redactor, secrets_in
 from headwaiter.protocol.replies import Charge, Reply
 from headwaiter.protocol.state import RunStatus
 from headwaiter.protocol.views import Run
@@ -38,12 +39,16 @@ if TYPE_CHECKING:
     from headwaiter.batch.results import Results
     from headwaiter.runtime.runtime import Runtime
 
+# Each keeps a thread busy and holds its file in memory, and live runs need some of both.
+AT_ONCE = 2
+
 
 class Jobs:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._given: dict[str, Model] = {}
         """The Model objects that callers brought, by job. They cannot be stored."""
+        self._reading, self._working = Semaphore(AT_ONCE), Semaphore(AT_ONCE)
 
     async def classify(
         self,
@@ -82,7 +87,8 @@ class Jobs:
         from headwaiter.batch.intake import take_in
 
         runtime, tenant = self._runtime, requests.name("tenant", tenant) or "default"
-        return await take_in(order, runtime.database, runtime.team.name, tenant, self._model(order.model))
+        async with self._reading:
+            return await take_in(order, runtime.database, runtime.team.name, tenant, self._model(order.model))
 
     async def start(self, intake: Intake, key: str | None = None) -> Job:
         """Return once the job is on disk."""
@@ -158,7 +164,8 @@ class Jobs:
             return await office.gateway.ask(model, request, meter)
 
         try:
-            doubtful = await Work(journal, settings, model, ask).run()
+            async with self._working:
+                doubtful = await Work(journal, settings, model, ask).run()
         except ModelUnavailable as error:
             raise Halt(Kind.MODEL_UNAVAILABLE, str(error), model=settings.model) from None
         answer = f"Labelled {settings.rows:,} rows of {settings.name}; {doubtful:,} need review."
@@ -206,6 +213,7 @@ class Jobs:
             model=settings.model,
             estimate=settings.estimate,
             budget_usd=row["budget_usd"],
+            waiting_for=next((item.kind for item in run.inbox if item.kind is not Kind.AUDIT), None),
             labels=progress.get("labels", []),
             stage=progress.get("stage"),
             done=progress.get("done", 0),
@@ -223,17 +231,17 @@ class NoTeam:
     """For a `Runtime` that only runs jobs."""
 
     name = "classify"
-
-    def __init__(self, model: Model | None = None) -> None:
-        self._model = model
+    notify: Sequence[Any] = ()
+    notify: Sequence[Callable[..., Any]] = ()
+    alarms: Sequence[Callable[..., Any]] = ()
 
     def models(self) -> dict[str, Model]:
-        return {"@team": self._model} if self._model else {}
+        return {}
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Supervisor]:
         async with Gateway() as gateway:
-            redact = Redactor(self._model.secrets if self._model else ())
+            redact = Redactor(secrets_in(os.environ))
             office = Office(gateway=gateway, limits=Limits(), redact=redact)
             yield Supervisor(
                 office=office, posts={}, stages={}, version="", waiting_reply="The job is paused."
