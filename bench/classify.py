@@ -95,9 +95,8 @@ async def accuracy(bank: Bank) -> None:
             rows = await (await runtime.jobs.results(job.id)).rows(limit=job.rows)
         right = np.array([row["label"] == row["category"] for row in rows])
         accepted = ~np.array([row["needs_review"] for row in rows])
-        print(
-            f"{name}: {right.mean():.1%} right; {accepted.mean():.1%} accepted, {right[accepted].mean():.1%} of them right"
-        )
+        kept = f"{accepted.mean():.1%} accepted, {right[accepted].mean():.1%} of them right"
+        print(f"{name}: {right.mean():.1%} right; {kept}")
 
 
 async def cascade(bank: Bank, seeds: int = 20) -> None:
@@ -146,7 +145,7 @@ async def tokens(bank: Bank) -> None:
     async with bank.runtime() as runtime:
         usage = (await runtime.classify(bank.write("few.csv", rows), labels=labels, model=bank.model())).usage
     print(
-        f"100 rows, 6 labels: {usage.input_tokens + usage.output_tokens:,} tokens in {usage.model_calls} calls"
+        f"100 rows, 6 labels: {usage.input_tokens + usage.output_tokens:,} tokens, {usage.model_calls} calls"
     )
 
 

@@ -4,7 +4,6 @@ from asyncio import to_thread
 from collections import Counter
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from os import PathLike
 from pathlib import Path
 
 import orjson
@@ -25,7 +24,7 @@ from headwaiter.batch.files import (
 )
 from headwaiter.batch.files.columns import listing
 from headwaiter.batch.lessons import Lessons, vouch_for
-from headwaiter.batch.order import Estimate, Order, Settings, Upload
+from headwaiter.batch.order import Estimate, Order, Settings, Upload, paths
 from headwaiter.batch.results import stored_lessons
 from headwaiter.errors import BadInput
 from headwaiter.models import Model
@@ -55,7 +54,7 @@ class Intake:
 
     def check_destinations(self, out: Path | None, report: Path | None, *inputs: object) -> None:
         """Refuse now what could not be written once the job is paid for. It blocks."""
-        taken = [Path(given) for given in inputs if isinstance(given, str | PathLike)]
+        taken = paths(*inputs)
         if out:
             check_output(out, self.table, taken)
         if report:
@@ -80,7 +79,7 @@ class Intake:
 
 def _fingerprint(order: Order, owner: tuple[str, str], model: Model | None) -> str:
     """The same for orders that ask for the same work, whatever they may spend on it. It blocks."""
-    uploads = [one and blake2b(one.data).hexdigest() for one in (order.file, order.labels, order.examples)]
+    uploads = {name: blake2b(upload.data).hexdigest() for name, upload in order.uploads.items()}
     asking = model and (model.name, order.agreement)
     return digest(owner, order.file.name, uploads, order.column, order.sheet, asking)
 

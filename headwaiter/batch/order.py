@@ -2,9 +2,10 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +18,12 @@ from headwaiter.protocol.state import RunStatus, Usage
 
 AGREEMENT = 0.98
 NO_MODEL = "none"
+FORMATS = {
+    "csv": "text/csv",
+    "tsv": "text/tab-separated-values",
+    "jsonl": "application/jsonl",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 
 File = str | os.PathLike[str]
 
@@ -45,6 +52,11 @@ class Order:
         if self.max_cost is not None and not 0 < self.max_cost < math.inf:
             raise BadInput(f"The most to spend must be dollars above 0, such as 2.50, not {self.max_cost:g}.")
 
+    @property
+    def uploads(self) -> dict[str, Upload]:
+        given = {"file": self.file, "labels": self.labels, "examples": self.examples}
+        return {name: upload for name, upload in given.items() if upload}
+
 
 def read_order(
     file: File, labels: File | Sequence[str] | None, examples: File | None, **options: Any
@@ -59,6 +71,33 @@ def read_order(
 
     options |= {name: upload(given) for name, given in (("labels", labels), ("examples", examples)) if given}
     return Order(file=upload(file), **options)
+
+
+def paths(*inputs: object) -> list[Path]:
+    return [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
+
+
+def downloads(out: File | None, report: File | None, *inputs: object) -> dict[str, Callable[[bytes], None]]:
+    """How to save what each of a job's routes returns. It blocks, and refuses a bad place now."""
+    from headwaiter.batch.files import check_destination
+
+    routes = {"report": Path(report)} if report else {}
+    if out:
+        if (kind := Path(out).suffix[1:].lower()) not in FORMATS:
+            raise BadInput(
+                f"Cannot tell the format of {out} from its name. End it in .{', .'.join(FORMATS)}."
+            )
+        routes[f"output?format={kind}"] = Path(out)
+    for route, path in routes.items():
+        check_destination(path, paths(*inputs, *(other for key, other in routes.items() if key != route)))
+    return {route: partial(save, path) for route, path in routes.items()}
+
+
+def save(path: Path, data: bytes) -> None:
+    from headwaiter.batch.files import replacing
+
+    with replacing(path) as scratch:
+        scratch.write_bytes(data)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,13 +16,12 @@ from headwaiter.batch.files import (
     Verdict,
     dump_labels,
     read_table,
-    replacing,
     write_output,
 )
 from headwaiter.batch.files.cells import tidy
 from headwaiter.batch.files.columns import listing
 from headwaiter.batch.lessons import Lessons
-from headwaiter.batch.order import Correction, Settings
+from headwaiter.batch.order import Correction, Settings, save
 from headwaiter.batch.report import JobFacts, Summary, render_html, summarise
 from headwaiter.errors import BadInput
 from headwaiter.protocol.codec import decode
@@ -132,7 +131,7 @@ class Results:
         if out:
             await to_thread(write_output, out, *await self._labelled())
         if report:
-            await to_thread(write_text, report, await self.report())
+            await to_thread(save, report, (await self.report()).encode())
 
     async def _labelled(self) -> tuple[Table, Iterator[Verdict]]:
         verdicts: list[bytes] = []
@@ -140,11 +139,6 @@ class Results:
             verdicts += [row["verdict"] for row in rows]
         table = await stored_table(self.database, self.id, self.settings)
         return table, (Verdict(**orjson.loads(body)) for body in verdicts)
-
-
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(text, "utf-8")
 
 
 def _shown(row: Any) -> dict[str, Any]:

@@ -194,14 +194,14 @@ def _explain_stop(job: Job, as_json: bool) -> Exit:
 async def _deliver(job: Job, results: Results, to: Destinations, as_json: bool) -> None:
     from asyncio import to_thread
 
+    from headwaiter.batch.order import save
     from headwaiter.batch.report import render_terminal
-    from headwaiter.batch.results import write_text
     from headwaiter.cli.screen import console, line, print_json
     from headwaiter.protocol.codec import to_json
 
     await results.write(to.out, to.report)
     if to.proposal:
-        await to_thread(write_text, to.proposal, await results.label_file())
+        await to_thread(save, to.proposal, (await results.label_file()).encode())
     summary = await results.summary()
     written = {"out": to.out, "report": to.report, "label_file": to.proposal}
     if as_json:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from headwaiter.batch.order import Correction, Job, Order, Upload
+from headwaiter.batch.order import FORMATS, Correction, Job, Order, Upload
 from headwaiter.errors import BadInput, Busy, Unavailable
 from headwaiter.server.http import BODY_SECONDS
 from headwaiter.server.operation import REQUESTS, Call, Operation, page
@@ -33,12 +33,6 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "sheet": {"type": "string"},
     "agreement": {"type": "number", "minimum": 0.5, "maximum": 1, "default": 0.98},
     "max_cost": {"type": "number", "exclusiveMinimum": 0, "description": "By default twice the estimate."},
-}
-MEDIA_TYPES = {
-    "csv": "text/csv",
-    "tsv": "text/tab-separated-values",
-    "jsonl": "application/jsonl",
-    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 # The report carries its own styles, and needs nothing else.
 REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
@@ -155,7 +149,7 @@ async def job_output(call: Call, job_id: str, format: str = "csv") -> object:
     results = await call.runtime.jobs.results(job_id, scope=call.caller.scope)
     name = quote(f"{Path(results.settings.name).stem}.labelled.{format}", safe="")
     response = web.StreamResponse(headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"})
-    response.content_type = MEDIA_TYPES[format]
+    response.content_type = FORMATS[format]
     folder = await asyncio.to_thread(tempfile.TemporaryDirectory)
     try:
         await results.write(path := Path(folder.name, f"output.{format}"))
@@ -216,7 +210,7 @@ OPERATIONS = [
     Operation(
         job_output,
         f"GET {_JOB}/output",
-        _of_a_job(format={"enum": [*MEDIA_TYPES]}),
+        _of_a_job(format={"enum": [*FORMATS]}),
         Role.CLIENT,
         returns="*/*",
     ),

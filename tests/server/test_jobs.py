@@ -5,8 +5,10 @@ import aiohttp
 import pytest
 
 from headwaiter import Specialist, Team
-from tests.batch.feedback import LABELS, answer, comments, rows_of, scripted, truth
-from tests.server.harness import served
+from headwaiter.client import Client
+from headwaiter.errors import BadInput
+from tests.batch.feedback import LABELS, answer, comments, read, rows_of, scripted, truth, write
+from tests.server.harness import ADMIN, served
 
 TEXTS = comments(30)
 TABLE = "\n".join(["ticket,row,text", *(f'{n:03},=A{n},"{text}"' for n, text in enumerate(TEXTS, 1))])
@@ -111,3 +113,14 @@ async def test_a_bad_upload_is_refused_with_its_cause(server):
         reply = await server.call("POST /v1/jobs", **options)
         assert (reply.status, words in reply.json["detail"]) == (status, True), reply.text
     assert (await server.ok("GET /v1/jobs"))["data"] == []
+
+
+async def test_the_client_classifies_a_file(server, tmp_path):
+    file, out, report = write(tmp_path / "反馈 1.csv", TEXTS), tmp_path / "out.csv", tmp_path / "out.html"
+    async with Client(server.url, ADMIN) as client:
+        with pytest.raises(BadInput, match="would replace"):
+            await client.classify(file, labels=LABELS, out=file)
+        job = await client.classify(file, labels=LABELS, out=out, report=report, agreement=1)
+    assert (job.status, job.name) == ("done", file.name)
+    assert [row["label"] for row in read(out)] == [truth(text) for text in TEXTS]
+    assert file.name in report.read_text()
