@@ -232,7 +232,6 @@ class NoTeam:
 
     name = "classify"
     notify: Sequence[Any] = ()
-    notify: Sequence[Callable[..., Any]] = ()
     alarms: Sequence[Callable[..., Any]] = ()
 
     def models(self) -> dict[str, Model]:
