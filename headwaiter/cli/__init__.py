@@ -1,5 +1,8 @@
 """The `headwaiter` command. Each subcommand is a module here, imported only when it is run."""
 
+import io
+import sys
+
 import click
 
 from headwaiter.cli.groups import Program
@@ -34,3 +37,5 @@ def main() -> None:
       headwaiter demo
       headwaiter init shop && cd shop && headwaiter chat team.py
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal can show every character.

@@ -27,7 +27,9 @@ from headwaiter.team import Team
 
 @click.command("demo", epilog=f"The examples: {', '.join(examples.names())}.")
 @click.argument("example", default="shop")
-@click.option("--serve", is_flag=True, help="Then open the console, where the reviewer's part is yours.")
+@click.option(
+    "--serve", is_flag=True, help="Then serve it, with a console where the reviewer's part is yours."
+)
 def command(example: str, serve: bool) -> None:
     """Watch an example team at work. It needs no key, and leaves nothing behind.
 
@@ -69,7 +71,7 @@ def _play_team(team_name: str, tour: Tour, db: str, serve: bool) -> None:
     if serve:
         from headwaiter.cli.serve import command as serve_command
 
-        click.get_current_context().invoke(serve_command, team_name=team_name, db=db, open_browser=True)
+        click.get_current_context().invoke(serve_command, team_name=team_name, db=db)
 
 
 async def _play(team: Team, tour: Tour, db: str, *, as_reviewer: bool) -> None:

@@ -26,8 +26,8 @@ from headwaiter.storage.connect import locate
 from headwaiter.storage.database import Sql
 from headwaiter.team import Team
 
-#: The cosine from which two descriptions say the same thing.
-ALIKE = 0.8
+#: The cosine from which two names, each with its description, say the same thing.
+ALIKE = 0.7
 _MARKS = {"ok": ("✓", "green"), "advice": ("!", "yellow"), "problem": ("✗", "red")}
 
 
@@ -126,13 +126,23 @@ def _alike(descriptions: dict[str, str]) -> Iterator[str]:
     from headwaiter.text.embedder import load_embedder
 
     embedder = load_embedder()
-    vectors = dict(zip(described, embedder.embed(list(described.values())), strict=True))
+    texts = [f"{name.replace('_', ' ')}: {words}" for name, words in described.items()]
+    vectors = dict(zip(described, embedder.embed(texts), strict=True))
     for first, second in combinations(described, 2):
         # One that names the other has told them apart. Text that the model cannot read all looks alike to it.
-        told_apart = second in described[first] or first in described[second]
+        told_apart = _names(described[first], second) or _names(described[second], first)
         likeness = vectors[first] @ vectors[second] * embedder.reads(described[first] + described[second])
         if described[first] == described[second] or (likeness >= ALIKE and not told_apart):
             yield f"{first} and {second}"
+
+
+def _names(description: str, name: str) -> bool:
+    """A name that is an ordinary word counts only in backticks or after "use"."""
+    return (
+        name in description
+        if "_" in name
+        else f"`{name}`" in description or f"use {name}" in description.lower()
+    )
 
 
 async def _database(db: str | None) -> Check:

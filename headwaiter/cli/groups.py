@@ -25,19 +25,16 @@ class LazyGroup(click.Group):
         super().__init__(*arguments, **options)
         # Stand-ins, which are enough for the list in --help and for "did you mean".
         self._stand_ins = {name: click.Command(name, short_help=line) for name, line in modules.items()}
+        self.commands.update(self._stand_ins)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands | self._stand_ins)
-
-    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return self.commands.get(name) or self._stand_ins.get(name)
+        return sorted(self.commands, key=self._stand_ins.__contains__)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] in self._stand_ins:
             return args[0], import_module(f"headwaiter.cli.{args[0]}").command, args[1:]
-        self.commands = self.commands | self._stand_ins
         return super().resolve_command(ctx, args)
 
 

@@ -12,6 +12,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from headwaiter.cli.screen import line, text
+from headwaiter.models.repair import whole_object
 from headwaiter.protocol.events import Outcome, Stage
 from headwaiter.protocol.inbox import Item
 from headwaiter.protocol.state import SUCCEEDED, TASK_ENDED, Call, CallStatus, State, Task, TaskStatus
@@ -88,11 +89,14 @@ def _calls(state: State, task: Task) -> Iterator[Call]:
 
 def _call(call: Call, moving: bool) -> RenderableType:
     given = call.asked.arguments
-    if call.arguments is not None:
-        given = ", ".join(as_text(value) for value in call.arguments.values() if value is not None)
+    if (arguments := call.arguments or whole_object(given)) is not None:
+        given = ", ".join(as_text(value) for value in arguments.values() if value is not None)
     label = Text.assemble(line(call.tool), (f"({line(given[:300])})", "dim"))
     if call.outcome is Outcome.ERROR:
-        return Group(_row(call.outcome, label, "", moving), _clipped(Text(f"  {line(call.result)}", "red")))
+        return Group(
+            _row(call.outcome, label, "", moving),
+            _clipped(Text(f"  {line(call.result).partition(' Hint: ')[0]}", "red")),
+        )
     status = call.outcome if call.status is CallStatus.DONE else call.status
     return _row(status, label, "written" if call.write and status in SUCCEEDED else "", moving)
 
@@ -129,7 +133,7 @@ def totals(state: State) -> Text:
         cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
         tokens = usage.input_tokens + usage.output_tokens
         parts += [count(usage.model_calls, "model call"), count(tokens, "token"), cost]
-    elif state.route == "local":
+    elif state.route == "local" or (state.calls and not state.forked):
         parts.append("no language model")
     return Text.assemble((state.status, STYLES.get(state.status, "cyan")), (" · ".join(["", *parts]), "dim"))
 

@@ -1,8 +1,9 @@
+import asyncio
 import sys
 
 import click
 
-from headwaiter.cli.attending import at_work, report
+from headwaiter.cli.attending import at_work, hint, report, show
 from headwaiter.cli.groups import Exit
 from headwaiter.cli.options import db_option, json_option, team_argument, thread_options
 from headwaiter.cli.screen import aside
@@ -35,7 +36,11 @@ def command(team_name: str, goal: str, db: str | None, as_json: bool, **who: str
     async def run() -> Exit:
         async with at_work(team, db) as runtime:
             started = await runtime.start(goal, thread=who["thread"], user=who["user"])
-            return await report(runtime, started.id, as_json)
+            try:
+                return await report(runtime, started.id, as_json)
+            except asyncio.CancelledError:
+                await show(f"\nStopping. {started.id} is kept:", hint(f"resume {team_name}"), stderr=True)
+                raise
 
     with aside(as_json):
         sys.exit(run_to_end(run()))

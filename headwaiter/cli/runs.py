@@ -83,7 +83,7 @@ def list_runs(limit: int, db: str | None, as_json: bool, **only: str | None) -> 
 @db_option
 @json_option
 def show_run(run_id: str, db: str | None, as_json: bool) -> None:
-    """Show a run's tasks, calls and answer, and the decisions on the way.
+    """Show a run's tasks, calls, answer and decisions.
 
     \b
     Example:

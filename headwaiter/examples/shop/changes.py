@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from headwaiter import ToolContext, ToolError, tool
-from headwaiter.examples.shop.lookups import CatalogueId, OrderId, catalogue, customer, own_order
+from headwaiter.examples.shop.lookups import CatalogueId, OrderId, catalogue, customer, method_name, own_order
 from headwaiter.examples.shop.store import Change, Record
 
 ItemIds = Annotated[list[CatalogueId], Field(min_length=1)]
@@ -222,6 +222,7 @@ def _paid(order: Record) -> dict[str, float]:
 def _settle(user: Record, order: Record, method_id: str, amount: float) -> str:
     """Charge an amount, or refund a negative one, and say so."""
     method = _method(user, method_id, amount)
+    words = _money(method, amount)
     if method["source"] == "gift_card":
         method["balance"] = round(method["balance"] - amount, 2)
     kind = "payment" if amount > 0 else "refund"
@@ -229,16 +230,14 @@ def _settle(user: Record, order: Record, method_id: str, amount: float) -> str:
         {"transaction_type": kind, "amount": abs(amount), "payment_method_id": method_id}
     )
     delay = " in 5 to 7 business days" if amount < 0 and method["source"] != "gift_card" else ""
-    return _money(method, amount) + delay
+    return words + delay
 
 
-# Plain words: a customer knows their Visa, not its id.
+# Plain words, for the customer.
 
 
 def _money(method: Record, amount: float) -> str:
-    name = {"gift_card": "gift card", "paypal": "PayPal account"}.get(method["source"])
-    name = name or f"{method['brand'].title()} ending in {method['last_four']}"
-    return f"{'refund' if amount < 0 else 'charge'} ${abs(amount):.2f} to your {name}"
+    return f"{'refund' if amount < 0 else 'charge'} ${abs(amount):.2f} to your {method_name(method)}"
 
 
 def _item(item: Record) -> str:

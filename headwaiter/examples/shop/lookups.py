@@ -35,6 +35,13 @@ def catalogue(ctx: ToolContext) -> dict[str, Record]:
     return products
 
 
+def method_name(method: Record) -> str:
+    """A customer knows their Visa, not its id."""
+    if method["source"] == "credit_card":
+        return f"{method['brand'].title()} ending in {method['last_four']}"
+    return f"gift card (balance ${method['balance']:.2f})" if "balance" in method else "PayPal account"
+
+
 def sign_in(ctx: ToolContext, matches: Callable[[Record], bool]) -> Record | None:
     users = ctx.deps.data["users"] | ctx.deps.changed(ctx.tenant, "users")
     user = next(filter(matches, users.values()), None)
@@ -72,14 +79,18 @@ def find_user_id_by_name_zip(ctx: ToolContext, first_name: str, last_name: str, 
     examples=[
         "Which orders do I have?",
         "List all my orders",
+        "What have I ordered?",
         "Show my account",
+        "Which payment methods are on my account?",
+        "How much is left on my gift card?",
         "What address do you have on file for me?",
     ],
-    reply="Your orders are {orders}. Your address is {address[address1]}, {address[city]}.",
+    reply="Your orders: {orders}.\nYour address: {address[address1]}, {address[city]}.\nYou pay by {wallet}.",
 )
 def get_user_details(ctx: ToolContext, user_id: str | None = None) -> Record:
     """The customer's profile: address, payment methods, gift card balances and order ids."""
-    return customer(ctx, user_id)
+    user = customer(ctx, user_id)
+    return user | {"wallet": " or ".join(map(method_name, user["payment_methods"].values()))}
 
 
 @tool(
@@ -92,13 +103,17 @@ def get_user_details(ctx: ToolContext, user_id: str | None = None) -> Record:
         "When will my package arrive?",
         "What is in order #W0000000?",
         "Track my parcel",
+        "Was order #W0000000 cancelled?",
+        "Has my order been delivered?",
     ],
-    reply="Order {order_id} ({contents}) is {status}.",
+    reply="Order {order_id} ({contents}) is {status}. Tracking: {tracking}.",
 )
 def get_order_details(ctx: ToolContext, order_id: OrderId) -> Record | None:
     """Look up one of the customer's orders: its status, items, tracking and payments."""
-    order = own_order(ctx, order_id)
-    return order and order | {"contents": ", ".join(item["name"] for item in order["items"])}
+    if not (order := own_order(ctx, order_id)):
+        return None
+    tracking = [number for parcel in order["fulfillments"] for number in parcel["tracking_id"]]
+    return order | {"contents": [item["name"] for item in order["items"]], "tracking": tracking}
 
 
 @tool(

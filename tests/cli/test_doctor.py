@@ -1,0 +1,74 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from headwaiter import Specialist, Team, tool
+from headwaiter.testing import ScriptedModel, call, fail
+from tests.cli.harness import headwaiter
+
+
+@pytest.fixture
+def doctor(monkeypatch):
+    def examine(*tools, model, arguments=()):
+        team = Team("t", [Specialist("clerk", "Orders", list(tools))], model)
+        monkeypatch.setitem(sys.modules, "patient", SimpleNamespace(team=team))
+        printed = headwaiter("doctor", "patient", "--json", *arguments)
+        return printed.status, [check for check in printed.json if check["level"] != "ok"]
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return examine
+
+
+def healthy(asked):
+    return call("get_weather", city="Paris") if asked.tools else {"city": "Paris"}
+
+
+def described(name, description):
+    return tool(lambda: None, name=name, description=description)
+
+
+def test_a_healthy_team_has_no_findings(doctor):
+    tools = described("get_order", "Look up an order."), described("cancel_order", "Cancel an order.")
+    assert doctor(*tools, model=ScriptedModel(healthy)) == (0, [])
+
+
+def test_tools_that_say_the_same_are_pointed_out_unless_one_names_the_other(doctor):
+    get, model = described("get_order", "Get order information."), ScriptedModel(healthy)
+    status, [finding] = doctor(get, described("fetch_order", "Fetch the details of an order."), model=model)
+    assert (status, finding["level"]) == (0, "advice")
+    assert "get_order and fetch_order" in finding["what"]
+    assert doctor(get, described("fetch_order", "Fetch an old order that get_order lacks."), model=model) == (
+        0,
+        [],
+    )
+
+
+def test_a_model_that_ignores_native_tools_is_told_the_fix(doctor):
+    model = ScriptedModel(lambda asked: "Sunny." if "tools" in asked.body else healthy(asked))
+    status, [finding] = doctor(model=model)
+    assert status == 1
+    assert 'tools="json"' in finding["fix"]
+
+
+def test_a_fallback_is_checked_too_and_an_unknown_price_is_only_advice(doctor):
+    model = ScriptedModel(healthy, price=None, fallback=ScriptedModel(fail(401), name="spare"))
+    status, findings = doctor(model=model)
+    assert status == 1
+    assert [(f["subject"], f["level"]) for f in findings] == [
+        ("Model scripted", "advice"),
+        ("Model spare", "problem"),
+    ]
+
+
+def test_a_file_that_is_no_database_is_a_problem(doctor, tmp_path):
+    (tmp_path / "notes.txt").write_text("Buy milk. " * 100)
+    status, [finding] = doctor(model=ScriptedModel(healthy), arguments=["--db", tmp_path / "notes.txt"])
+    assert status == 1
+    assert "--db" in finding["fix"]
+
+
+def test_with_no_team_and_no_model_it_says_so():
+    printed = headwaiter("doctor")
+    assert printed.status == 0
+    assert "No language model is in use" in printed.out
