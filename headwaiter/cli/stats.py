@@ -25,17 +25,12 @@ def command(days: float, team: str | None, tenant: str | None, db: str | None, a
     Example:
       headwaiter runs stats --days 30
     """
-    from headwaiter.runtime.blocking import run_to_end
+    from headwaiter.cli.stored import with_records
     from headwaiter.runtime.health import measure
-    from headwaiter.storage.connect import connect
     from headwaiter.storage.runs import Scope, storable
 
-    async def read() -> "Health":
-        async with connect(db) as database:
-            scope = Scope(tenant=tenant and storable(tenant), team=team and storable(team))
-            return await measure(database, scope, days)
-
-    health = run_to_end(read())
+    scope = Scope(tenant=tenant and storable(tenant), team=team and storable(team))
+    health = with_records(db, lambda records: measure(records.database, scope, days))
     if as_json:
         print_json(health)
     elif not health.versions:

@@ -53,7 +53,9 @@ class Metrics:
         self._duration = histogram("gen_ai.client.operation.duration", description="Model calls")
         self._tool_duration = histogram("gen_ai.execute_tool.duration", description="Tool calls")
         self._agent_duration = histogram("gen_ai.invoke_agent.duration", description="Work on a task")
-        self._run_duration = histogram("gen_ai.workflow.duration", description="Runs that never paused")
+        self._run_duration = histogram(
+            "gen_ai.invoke_workflow.duration", description="Runs that never paused"
+        )
         self._first_text = histogram("headwaiter.time_to_first_text", description="Goal to first word")
         self._tokens = meter.create_histogram(
             "gen_ai.client.token.usage", "{token}", "Model calls", explicit_bucket_boundaries_advisory=TOKENS
@@ -85,7 +87,7 @@ class Metrics:
         for kind in Kind:
             depth, oldest = backlog.inbox.get(kind, (0, now))
             self._values["inbox.depth"][kind.value,] = depth
-            self._values["inbox.age"][kind.value,] = max(0, round(now - oldest))
+            self._values["inbox.age"][kind.value,] = max(0, now - oldest)
 
     def observe(self, state: State, events: list[ev.Event]) -> None:
         if events[0].seq == 1:
@@ -140,9 +142,11 @@ class Metrics:
         # A model may ask for any name, and each would be a new series.
         name = event.tool if event.tool in self._tools else "(no such tool)"
         self._values["tool.calls"][name, event.outcome.value] += 1
-        self._values["tool.failures"][name,] += event.outcome in attributes.FAILURES
+        if failure := attributes.FAILURES.get(event.outcome):
+            self._values["tool.failures"][name,] += 1
         if began:
-            self._tool_duration.record(_seconds(began, event.at), {"gen_ai.tool.name": name})
+            labels = {"gen_ai.tool.name": name} | ({"error.type": failure} if failure else {})
+            self._tool_duration.record(_seconds(began, event.at), labels)
 
     def _finish(self, started: ev.RunStarted, event: ev.RunFinished, *, timed: bool) -> None:
         self._values["runs"][event.status,] += 1

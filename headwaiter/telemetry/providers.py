@@ -4,6 +4,7 @@ Slow, and it imports the SDK, so it is used off the loop and only if `telemetry.
 """
 
 import atexit
+import logging
 import os
 import threading
 from concurrent.futures import Future, wait
@@ -21,8 +22,10 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from headwaiter.errors import BadInput
 
-EXIT_SECONDS = 2
-"""How long a collector may hold up the process's exit."""
+log = logging.getLogger("headwaiter")
+
+PATIENCE_SECONDS = 2
+"""How long a collector may hold up a runtime that closes, or a process that exits."""
 QUEUE = 32_768
 """The SDK's own 2,048 spans would overflow when a hundred runs end at once."""
 
@@ -68,7 +71,14 @@ def new_meter_provider(service: str, readers: list[MetricReader]) -> MeterProvid
 
 def _resource(service: str) -> Resource:
     named = SERVICE_NAME in OTELResourceDetector().detect().attributes
-    return Resource.create({} if named else {SERVICE_NAME: service})
+    found = Resource.create({} if named else {SERVICE_NAME: service})
+    return _Resource(found.attributes, found.schema_url)
+
+
+class _Resource(Resource):
+    def __hash__(self) -> int:
+        """The OTLP encoder hashes it for every span, and the SDK's hash writes it out as JSON first."""
+        return hash(self.schema_url)
 
 
 def _exporter(signal: str, name: str) -> Any:
@@ -90,7 +100,7 @@ def _exporter(signal: str, name: str) -> Any:
 
 def _flush_at_exit(provider: Provider) -> None:
     flusher = flusher_of(provider)
-    atexit.register(lambda: wait([flusher.flush()], EXIT_SECONDS))
+    atexit.register(lambda: wait([flusher.flush()], PATIENCE_SECONDS))
 
 
 class Flusher:
@@ -110,7 +120,10 @@ class Flusher:
         while True:
             flushed = self._asked.get()
             if flushed.set_running_or_notify_cancel():
-                self._provider.force_flush()
+                try:
+                    self._provider.force_flush()
+                except Exception:  # An application's own processor may raise anything.
+                    log.exception("Telemetry could not be flushed.")
                 flushed.set_result(None)
 
 

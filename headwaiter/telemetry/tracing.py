@@ -22,10 +22,8 @@ from headwaiter.storage.database import Database
 from headwaiter.telemetry import content
 from headwaiter.telemetry.export import Export
 from headwaiter.telemetry.holding import forget_unheld
-from headwaiter.telemetry.providers import Flusher
+from headwaiter.telemetry.providers import PATIENCE_SECONDS, Flusher
 from headwaiter.telemetry.trail import Trail
-
-CLOSING_SECONDS = 1
 
 
 class Tracing:
@@ -105,9 +103,9 @@ class Tracing:
                 trail.take()
         return trail
 
-    async def _store_marks(self) -> None:
+    async def _store_marks(self, patience: float | None = None) -> None:
         while marks := dict(self._marks):
-            await asyncio.wrap_future(self._flusher.flush())
+            await asyncio.wait_for(asyncio.wrap_future(self._flusher.flush()), patience)
             with suppress(Unavailable):  # At worst, these spans are exported twice.
                 await self._database.write(partial(health.mark_traced, marks=marks))
             self._marks = dict(self._marks.items() - marks.items())
@@ -120,5 +118,6 @@ class Tracing:
             trail.interrupt()
             self._send(trail)
         if self._marker:
+            self._marker.cancel()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._marker, CLOSING_SECONDS)
+                await self._store_marks(PATIENCE_SECONDS)

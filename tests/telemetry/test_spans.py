@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+from contextlib import suppress
 
 import pytest
 from opentelemetry import trace
@@ -9,9 +11,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from headwaiter import Limits, Runtime, ToolError, tool
+from headwaiter import Limits, Reviewer, Runtime, ToolError, tool
+from headwaiter.errors import Conflict
 from headwaiter.telemetry.content import SWITCH
-from headwaiter.testing import ScriptedModel, call, fail, finish
+from headwaiter.testing import ScriptedModel, call, calls, fail, finish, plan, task
 from tests.bank import Bank, decide, forever, solo, until
 from tests.telemetry.shop import CALLER, GOAL, make_team, query
 from tests.telemetry.trees import WHOLE_RUN, outline
@@ -214,3 +217,49 @@ async def test_a_large_job_makes_a_small_trace_with_the_whole_cost(db, spans, tm
     assert spans.outline() == ["invoke_workflow bank", "  job", *["    chat scripted"] * most]
     assert spans.one("job")["headwaiter.spans_left_out"] == job.usage.model_calls - most > 0
     assert spans.one("job")["headwaiter.cost_usd"] == pytest.approx(job.usage.cost_usd)
+
+
+def erratic_team(chance):
+    def specialist(_):
+        paying = call("refund", order_id="A1", amount=chance.randrange(3))
+        replies = [call("get_order", order_id="A1"), paying, calls(paying, call("get_order")), fail(401)]
+        replies += [finish("Done.", confidence=0.2), finish("No.", status="not_mine", suggest="billing")]
+        return chance.choice([*replies, finish("Done."), finish("Done.")])
+
+    model = ScriptedModel(
+        specialist,
+        plan=lambda _: chance.choice(
+            [plan(task("a", "orders", "Look"), task("b", "billing", "Pay")), plan()]
+        ),
+        review=lambda _: {"passed": chance.random() < 0.5, "problems": ["Too short."]},
+        write_up="Both done.",
+    )
+    return Bank().team(model, reviewer=Reviewer("Be right."), input_guards=[lambda text, ctx: text])
+
+
+@pytest.mark.parametrize("seed", range(8))
+async def test_whatever_happens_to_a_run_it_is_one_tree_with_every_model_call(db, spans, caplog, seed):
+    chance, run = random.Random(seed), None
+    for _ in range(4):
+        async with Runtime(erratic_team(chance), db) as runtime:
+            run = run or await runtime.start("Look and pay")
+            if chance.random() < 0.4:  # Stop in the middle.
+                await until(runtime, run.id, "model.started")
+                continue
+            with suppress(Conflict):
+                await runtime.send(run.id, "And another thing.")
+            for item in (await runtime.wait(run.id)).inbox:
+                with suppress(Conflict):
+                    await runtime.resolve(
+                        item.id, chance.choice(item.actions[:-1]), text="So.", owner="orders"
+                    )
+            await runtime.wait(run.id)
+    async with Runtime(erratic_team(chance), db) as runtime:
+        with suppress(Conflict):
+            await runtime.cancel(run.id)
+        await runtime.wait(run.id)
+        types = [event.type for event in await runtime.history(run.id)]
+    names = [line.split()[0] for line in spans.outline()]
+    assert names.count("chat") == types.count("model.started")
+    assert names.count("wait_for_person") == types.count("inbox.opened")
+    assert "observer failed" not in caplog.text
