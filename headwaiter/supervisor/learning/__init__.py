@@ -1,0 +1,1 @@
+"""What a tenant's runs teach: how far to trust each specialist, and who owns which goals."""
