@@ -16,7 +16,7 @@ from headwaiter.cli import keyboard
 from headwaiter.cli.groups import Exit
 from headwaiter.cli.picture import card, finished, picture, totals
 from headwaiter.cli.screen import console, plain, print_json, put, text
-from headwaiter.cli.teams import describe
+from headwaiter.cli.teams import starting
 from headwaiter.errors import BadInput, Conflict, HeadwaiterError
 from headwaiter.protocol.events import Event, RunStarted, TextDelta, TextReset
 from headwaiter.protocol.fold import apply, fold
@@ -41,12 +41,8 @@ Decide = Callable[[Item], Awaitable[bool]]
 @asynccontextmanager
 async def at_work(team: Team, db: str | None, *, recover: bool = False) -> AsyncIterator[Runtime]:
     async with AsyncExitStack() as stack:
-        try:
+        with starting(team):
             runtime = await stack.enter_async_context(Runtime(team, db, recover=recover))
-        except (HeadwaiterError, ExceptionGroup):
-            raise
-        except Exception as error:  # noqa: BLE001 - the team's lifespan is the user's own code
-            raise BadInput(f'Team "{team.name}" did not start. {describe(error)}') from None
         if not team.models():
             await show(Text(f"{NO_MODEL}\n", "dim"))
         yield runtime

@@ -16,7 +16,7 @@ from headwaiter.cli.chat import Conversation, spoken
 from headwaiter.cli.picture import card
 from headwaiter.cli.screen import console
 from headwaiter.cli.teams import load_team
-from headwaiter.errors import Conflict
+from headwaiter.errors import BadInput, Conflict
 from headwaiter.examples import Scene, Tour
 from headwaiter.protocol.events import TaskAccepted
 from headwaiter.protocol.inbox import Action, Item, Kind
@@ -30,7 +30,8 @@ from headwaiter.team import Team
 @click.option(
     "--serve", is_flag=True, help="Then serve it, with a console where the reviewer's part is yours."
 )
-def command(example: str, serve: bool) -> None:
+@click.option("--port", type=click.IntRange(0, 65535), metavar="PORT", default=8420, help="For --serve.")
+def command(example: str, serve: bool, port: int) -> None:
     """Watch an example team at work. It needs no key, and leaves nothing behind.
 
     With HEADWAITER_MODEL set, the team uses that model.
@@ -40,6 +41,8 @@ def command(example: str, serve: bool) -> None:
       headwaiter demo shop
     """
     tour, screen = examples.tour_of(example), console()
+    if serve and tour.command:
+        raise BadInput(f"The {example} example has no team to serve. Leave out --serve.")
     screen.print(Text.assemble((example, "bold"), f": {tour.about}\n"))
     with TemporaryDirectory(prefix="headwaiter-demo-") as scratch:
         os.environ |= {name: value.format(scratch=scratch) for name, value in tour.environment.items()}
@@ -47,7 +50,7 @@ def command(example: str, serve: bool) -> None:
         if tour.command:
             _run_command(example, tour, Path(scratch))
         else:
-            _play_team(f"headwaiter.examples.{example}.team", tour, db, serve)
+            _play_team(f"headwaiter.examples.{example}.team", tour, db, port if serve else None)
     screen.print(Text.assemble("Make it your own: ", (f"headwaiter init {example}", "bold")))
 
 
@@ -59,7 +62,7 @@ def _run_command(example: str, tour: Tour, scratch: Path) -> None:
     click.echo("\nThat was done in a temporary folder, which is gone now.")
 
 
-def _play_team(team_name: str, tour: Tour, db: str, serve: bool) -> None:
+def _play_team(team_name: str, tour: Tour, db: str, port: int | None) -> None:
     team = load_team(team_name)
     if tour.needs_model and not team.models():
         console().print(
@@ -67,11 +70,11 @@ def _play_team(team_name: str, tour: Tour, db: str, serve: bool) -> None:
             "OPENAI_API_KEY (or OPENAI_BASE_URL, for a server of your own), and run it again.\n"
         )
         return
-    run_to_end(_play(team, tour, db, as_reviewer=not serve))
-    if serve:
+    run_to_end(_play(team, tour, db, as_reviewer=port is None))
+    if port is not None:
         from headwaiter.cli.serve import command as serve_command
 
-        click.get_current_context().invoke(serve_command, team_name=team_name, db=db)
+        click.get_current_context().invoke(serve_command, team_name=team_name, db=db, port=port)
 
 
 async def _play(team: Team, tour: Tour, db: str, *, as_reviewer: bool) -> None:

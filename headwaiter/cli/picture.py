@@ -80,6 +80,8 @@ def _task(state: State, task: Task, moving: bool) -> RenderableType:
         note = "settled by a person" if task.by_person else f"confidence {task.result.confidence:.2f}"
     elif task.status is TaskStatus.PENDING and task.after:
         note = f"after {', '.join(dict.fromkeys(state.tasks[id].owner for id in task.after))}"
+    elif task.status is TaskStatus.WAITING and task.open_calls:
+        note = "waits"  # Its call says for what.
     return _row(task.status, label, note, moving)
 
 

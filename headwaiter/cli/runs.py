@@ -19,6 +19,7 @@ from headwaiter.protocol.fold import fold
 from headwaiter.protocol.markers import clip
 from headwaiter.protocol.state import RunStatus
 from headwaiter.protocol.views import Run
+from headwaiter.runtime import requests
 from headwaiter.runtime.records import Records
 from headwaiter.storage.runs import Scope
 
@@ -185,8 +186,8 @@ def prune(older_than: str, tenant: str | None, db: str | None, as_json: bool) ->
     """
     if not (age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", older_than)):
         raise BadInput(f'"{older_than}" is not an age. Write it as 90d, 12h, 30m or 0s.')
-    seconds = float(age[1]) * _SECONDS[age[2]]
-    _deleted(with_records(db, lambda records: records.prune(seconds, scope=Scope(tenant))), as_json)
+    seconds, scope = float(age[1]) * _SECONDS[age[2]], Scope(requests.name("tenant", tenant))
+    _deleted(with_records(db, lambda records: records.prune(seconds, scope=scope)), as_json)
 
 
 @command.command("erase")

@@ -7,6 +7,7 @@ from typing import TypeVar
 import click
 
 from headwaiter.cli.screen import line
+from headwaiter.errors import BadInput
 from headwaiter.runtime.blocking import run_to_end
 from headwaiter.runtime.records import Records
 from headwaiter.storage.connect import locate
@@ -24,4 +25,7 @@ def with_records(db: str | None, work: Callable[[Records], Awaitable[T]]) -> T:
                 click.echo(f"There was no database at {line(place)}, so this one is new.", err=True)
             return await work(records)
 
-    return run_to_end(opened())
+    try:
+        return run_to_end(opened())
+    except UnicodeEncodeError:
+        raise BadInput("An argument is not valid Unicode. Give it as UTF-8.") from None

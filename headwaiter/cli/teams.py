@@ -1,8 +1,10 @@
 """Finds a team as uvicorn finds an app: `support.py:team`, `support:team`, or `support.py`."""
 
+import os
 import sys
 import traceback
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
@@ -19,6 +21,8 @@ def load_team(name: str) -> Team:
     place, _, attribute = name.rpartition(":")
     if not place or not attribute.isidentifier():
         place, attribute = name, "team"
+    if os.path.isfile(Path(place, "team.py")) and not os.path.exists(Path(place, "__init__.py")):
+        place = str(Path(place, "team.py"))  # A folder that `init` made.
     module = _import(place)
     team = getattr(module, attribute, None)
     if isinstance(team, Team):
@@ -29,9 +33,19 @@ def load_team(name: str) -> Team:
     raise BadInput(f"{place} {problem}. {way_out}")
 
 
+@contextmanager
+def starting(team: Team) -> Iterator[None]:
+    try:
+        yield
+    except (HeadwaiterError, ExceptionGroup):
+        raise
+    except Exception as error:  # noqa: BLE001 - the team's lifespan is the user's own code
+        raise BadInput(f'Team "{team.name}" did not start. {describe(error)}') from None
+
+
 def _import(place: str) -> ModuleType:
     is_module = all(part.isidentifier() for part in place.split(".")) and not place.endswith(".py")
-    if not is_module and not Path(place).is_file():
+    if not is_module and not os.path.isfile(place):
         raise BadInput(f'There is no file "{place}". Name a team as FILE.py, FILE.py:NAME or MODULE:NAME.')
     sys.path.insert(0, str(Path.cwd()))
     try:
