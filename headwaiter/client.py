@@ -1,12 +1,13 @@
 """`Client`: the methods of a `Runtime`, against a server."""
 
 import asyncio
+import io
 import math
 import os
 import random
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
@@ -15,6 +16,7 @@ import aiohttp
 import orjson
 
 from headwaiter import errors
+from headwaiter.batch.order import File, Job, downloads, read_order
 from headwaiter.errors import BadInput, Busy, HeadwaiterError, Unavailable
 from headwaiter.protocol.codec import decode, decode_update
 from headwaiter.protocol.events import Event, TextDelta, TextReset, Update
@@ -24,6 +26,7 @@ from headwaiter.storage.runs import Page
 
 POLL_SECONDS = 25
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=2 * POLL_SECONDS)
+_UNHURRIED = aiohttp.ClientTimeout(sock_connect=10)
 _LARGEST_PAGE = 1000
 _ERRORS: dict[int, type[HeadwaiterError]] = {
     401: errors.Unauthorized,
@@ -135,6 +138,35 @@ class Client:
 
     async def feedback(self, run_id: str, good: bool, text: str | None = None) -> Run:
         return decode(Run, await self._once("POST", f"{_run(run_id)}/feedback", {"good": good, "text": text}))
+
+    async def classify(
+        self,
+        file: File,
+        *,
+        labels: File | Sequence[str] | None = None,
+        examples: File | None = None,
+        out: File | None = None,
+        report: File | None = None,
+        **options: str | float | None,
+    ) -> Job:
+        """Each call is a new job. Takes `model`, `column`, `sheet`, `agreement` and `max_cost` too."""
+        order = await asyncio.to_thread(read_order, file, labels, examples)
+        saves = await asyncio.to_thread(downloads, out, report, file, labels, examples)
+        given = {name: str(value) for name, value in options.items() if value is not None}
+        form = aiohttp.FormData(given, quote_fields=False)
+        for name, upload in order.uploads.items():
+            form.add_field(name, io.BytesIO(upload.data), filename=upload.name)
+        async with self._open("POST", "/v1/jobs", "application/json", data=form, timeout=_UNHURRIED) as reply:
+            job = decode(Job, await reply.read())
+        while job.status in ("queued", "running"):
+            job = decode(Job, await self._patiently("GET", f"/v1/jobs/{job.id}", {"wait": POLL_SECONDS}))
+        for route, save in saves.items() if job.stage == "done" else ():
+            async with self._open("GET", f"/v1/jobs/{job.id}/{route}", "*/*", timeout=_UNHURRIED) as reply:
+                await asyncio.to_thread(save, await reply.read())
+        return job
+
+    async def fork(self, run_id: str, at: int) -> Run:
+        return decode(Run, await self._once("POST", f"{_run(run_id)}/fork", {"at": at}))
 
     async def token(self, user: str, **options: Any) -> str:
         """For a browser. Takes `context` and `expires_in`."""

@@ -1,22 +1,21 @@
 """`headwaiter serve`: a team behind HTTP and WebSocket."""
 
-import asyncio
-import gc
 import os
 import shlex
 import sys
 import time
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from headwaiter.cli.hosting import keep_open, log_level_option
 from headwaiter.cli.options import db_option, team_argument
 
 if TYPE_CHECKING:
     from headwaiter.runtime.runtime import Runtime
-    from headwaiter.server.logs import JsonLines
 
 SIGN_IN_HOURS = 12
 _RELOADED = "HEADWAITER_RELOADED"
@@ -40,11 +39,16 @@ _POSITIVE = click.IntRange(min=1)
     "--rate", type=_POSITIVE, default=200, show_default=True, help="Requests a second for each key."
 )
 @click.option(
-    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info", show_default=True
+    "--temporal",
+    metavar="HOST:PORT",
+    help="Only accept and stream. `headwaiter worker` processes do the work.",
 )
+@log_level_option
 @click.option("--reload", is_flag=True, help="Restart when a Python file changes. For development.")
 @db_option
-def command(team_name: str, log_level: str, reload: bool, db: str | None, **options: Any) -> None:
+def command(
+    team_name: str, concurrency: int, queue: int, log_level: str, reload: bool, db: str | None, **options: Any
+) -> None:
     """Serve a team over HTTP and WebSocket, with a console.
 
     The first start makes an admin key, unless HEADWAITER_API_KEY is one. Logs go to standard error.
@@ -57,29 +61,25 @@ def command(team_name: str, log_level: str, reload: bool, db: str | None, **opti
         _keep_restarting(team_name)
         return
     from headwaiter.cli.teams import load_team
-    from headwaiter.runtime.blocking import run_to_end
     from headwaiter.runtime.runtime import Runtime
-    from headwaiter.server.logs import json_logs
 
     runtime = Runtime(
-        load_team(team_name), db, concurrency=options.pop("concurrency"), queue=options.pop("queue")
+        load_team(team_name), db, concurrency=0 if options["temporal"] else concurrency, queue=queue
     )
-    _allow_many_sockets()
-    # For a server, a signal is the ordinary way to end.
-    with json_logs(log_level) as logs, suppress(KeyboardInterrupt):
-        run_to_end(_serve(runtime, logs, **options))
+    keep_open(runtime, log_level, lambda: _serve(runtime, **options))
 
 
-async def _serve(runtime: "Runtime", logs: "JsonLines", **options: Any) -> None:
+@asynccontextmanager
+async def _serve(runtime: "Runtime", temporal: str | None, **options: Any) -> AsyncIterator[str]:
+    from headwaiter.runtime.temporal import relaying
     from headwaiter.server.app import serving
 
-    admin_key = os.environ.get("HEADWAITER_API_KEY")
-    async with AsyncExitStack() as stack:
-        logs.follow(await stack.enter_async_context(runtime))
-        url = await stack.enter_async_context(serving(runtime, admin_key=admin_key, **options))
-        _settle_collector()
-        click.echo(await _welcome(runtime, url, has_key=bool(admin_key)))
-        await asyncio.Event().wait()
+    admin_key = os.environ.get("HEADWAITER_API_KEY", "").strip()
+    async with (
+        relaying(runtime, temporal) if temporal else nullcontext(),
+        serving(runtime, admin_key=admin_key, **options) as url,
+    ):
+        yield await _welcome(runtime, url, has_key=bool(admin_key))
 
 
 async def _welcome(runtime: "Runtime", url: str, *, has_key: bool) -> str:
@@ -100,23 +100,6 @@ async def _welcome(runtime: "Runtime", url: str, *, has_key: bool) -> str:
     if not any(post.mind.model for post in runtime.supervisor.posts.values()):
         lines.append("No language model is named, so a small local classifier answers. See HEADWAITER_MODEL.")
     return "\n".join(lines)
-
-
-def _settle_collector() -> None:
-    """In a burst, collecting would otherwise take up to half of the CPU, mostly on start-up's objects."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
-
-
-def _allow_many_sockets() -> None:
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        # macOS calls its hard limit infinite, and then refuses that.
-        wanted = max(soft, 10_240) if hard == resource.RLIM_INFINITY else hard
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _keep_restarting(team_name: str) -> None:

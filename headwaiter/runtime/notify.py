@@ -17,13 +17,16 @@ import aiohttp
 import orjson
 
 from headwaiter.errors import BadInput, Unavailable
+from headwaiter.journal.journal import now
 from headwaiter.protocol.codec import decode
 from headwaiter.protocol.inbox import Item
 from headwaiter.protocol.redaction import Redactor
 from headwaiter.runtime.feeds import Feeds
+from headwaiter.runtime.health import Alarm
 from headwaiter.specialists.invoke import invoke, log_fault
 from headwaiter.storage import notify
 from headwaiter.storage.database import Database, Row
+from headwaiter.storage.ids import digest
 
 log = logging.getLogger("headwaiter")
 
@@ -33,8 +36,9 @@ LEASE_SECONDS = 15
 LONGEST_PAUSE_SECONDS = 600
 TICK_SECONDS = 0.5
 AT_ONCE = 32
+ALARM_PAUSES = (0, 1, 10, 60)
 
-Target = Callable[[Item], Any]
+Target = Callable[[Any], Any]
 
 
 class NotDelivered(Exception):
@@ -43,7 +47,7 @@ class NotDelivered(Exception):
 
 @dataclass(frozen=True)
 class Webhook:
-    """Posts each new item, signed as Standard Webhooks says. A Slack incoming webhook takes the same body."""
+    """Posts each item or alarm, signed as Standard Webhooks says. Slack's webhooks take the same body."""
 
     url: str = field(repr=False)
     _: KW_ONLY
@@ -54,17 +58,13 @@ class Webhook:
             raise BadInput("A Webhook needs a URL that starts with https:// or http://.")
         self._key()
 
-    async def __call__(self, item: Item) -> None:
-        # Slack reads <, > and & as markup, with which a customer could link or ping a whole channel.
-        text = html.escape(
-            f"{item.kind.replace('_', ' ').capitalize()}: {item.summary} ({item.id})", quote=False
-        )
-        body = orjson.dumps({"type": "inbox.opened", "timestamp": item.opened_at, "text": text, "data": item})
+    async def __call__(self, news: Item | Alarm) -> None:
+        id, body = _message(news)
         try:
             async with (
                 aiohttp.ClientSession(trust_env=True) as session,
                 session.post(
-                    self.url, data=body, headers=self._headers(item.id, body), allow_redirects=False
+                    self.url, data=body, headers=self._headers(id, body), allow_redirects=False
                 ) as reply,
             ):
                 status = reply.status
@@ -89,6 +89,19 @@ class Webhook:
             return base64.b64decode(secret.removeprefix("whsec_"), validate=True)
         except binascii.Error:
             raise BadInput("A Webhook's secret must be base64 after its whsec_. Copy it again.") from None
+
+
+def _message(news: Item | Alarm) -> tuple[str, bytes]:
+    """Its id, which is the same at each attempt, and its body."""
+    if isinstance(news, Item):
+        id, type, at = news.id, "inbox.opened", news.opened_at
+        text = f"{news.kind.replace('_', ' ').capitalize()}: {news.summary} ({news.id})"
+    else:
+        id, type, at, text = f"alarm_{digest(news)}", news.type, now(), news.summary
+    # Slack reads <, > and & as markup, with which a customer could link or ping a whole channel.
+    return id, orjson.dumps(
+        {"type": type, "timestamp": at, "text": html.escape(text, quote=False), "data": news}
+    )
 
 
 class Notifier:
@@ -130,11 +143,11 @@ class Notifier:
                 await asyncio.wait_for(self._news.wait(), TICK_SECONDS)
 
     async def _send_due(self) -> int:
-        now = time.time()
-        if not await self._database.read(lambda sql: notify.any_due(sql, self._team, now)):
+        moment = time.time()
+        if not await self._database.read(lambda sql: notify.any_due(sql, self._team, moment)):
             return 0
         rows = await self._database.write(
-            lambda sql: notify.lease(sql, self._team, now, LEASE_SECONDS, AT_ONCE)
+            lambda sql: notify.lease(sql, self._team, moment, LEASE_SECONDS, AT_ONCE)
         )
         await asyncio.gather(*map(self._send, rows))
         return len(rows)
@@ -151,13 +164,26 @@ class Notifier:
         await self._database.write(lambda sql: notify.note(sql, item.id, notified, again_at))
 
 
-async def _tell(target: Target, item: Item) -> bool:
+async def tell_all(targets: Sequence[Target], alarm: Alarm) -> None:
+    """An alarm has no outbox, so it is tried a few times and then left to the log."""
+
+    async def insist(target: Target) -> None:
+        for pause in ALARM_PAUSES:
+            await asyncio.sleep(pause)
+            if await _tell(target, alarm):
+                return
+
+    await asyncio.gather(*map(insist, targets))
+
+
+async def _tell(target: Target, news: Item | Alarm) -> bool:
+    run_id = news.run_id if isinstance(news, Item) else ""
     try:
-        await invoke(target, TIMEOUT_SECONDS, item)
+        await invoke(target, TIMEOUT_SECONDS, news)
     except NotDelivered as error:
-        log.warning("%s It will be tried again.", error, extra={"run_id": item.run_id})
+        log.warning("%s", error, extra={"run_id": run_id})
     except Exception as error:  # noqa: BLE001 - the user's own function, which is tried again
-        log_fault("A notification", error, item.run_id)
+        log_fault("A notification", error, run_id)
     else:
         return True
     return False

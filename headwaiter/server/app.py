@@ -28,6 +28,7 @@ async def serving(
     rate: float = RATE,
 ) -> AsyncIterator[str]:
     """Serve an open runtime, and yield the server's URL. Port 0 is any free one."""
+    await runtime.telemetry.count_for_prometheus()
     gate = Gate(runtime.database, admin_key, rate)
     app = await asyncio.to_thread(application, runtime, gate, browsers.Origins(origins))
     runner = web.AppRunner(

@@ -97,7 +97,7 @@ async def chat(
         await talk.remember(run, _reply(run))
     except HeadwaiterError as error:
         # The run was accepted. OpenAI's clients would otherwise send the request again, and start another.
-        refusal = problems.response(problems.describe(error) | {"run_id": run.id})
+        refusal = problems.response(call.request, problems.describe(error) | {"run_id": run.id})
         refusal.headers["X-Should-Retry"] = "false"
         return refusal
     choice = {"index": 0, "message": {"role": "assistant", "content": _reply(run)}, "finish_reason": "stop"}

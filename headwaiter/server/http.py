@@ -95,18 +95,17 @@ async def as_problems(request: web.Request, handler: Respond) -> web.StreamRespo
         response = await handler(request)
     except web.HTTPError as error:
         response = problems.response(
-            problems.document(*_REFUSALS.get(error.status, ("malformed", error.reason)))
+            request, problems.document(*_REFUSALS.get(error.status, ("malformed", error.reason)))
         )
         if "Allow" in error.headers:
             response.headers["Allow"] = error.headers["Allow"]
     except Exception as error:  # noqa: BLE001 - `describe` logs what is not the caller's fault
-        response = problems.response(problems.describe(error))
+        response = problems.response(request, problems.describe(error))
     # The route's pattern, since a path or a query may hold a user's words.
     route = resource.canonical if (resource := request.match_info.route.resource) else "(no route)"
     level = logging.DEBUG if route in ("/healthz", "/readyz") else logging.INFO
-    facts = {"status": response.status, "ms": round((time.monotonic() - began) * 1000, 1)}
+    facts: dict[str, object] = {"status": response.status, "ms": round((time.monotonic() - began) * 1000, 1)}
     if response.status < 400 and "run_id" in request.match_info:
-        log.log(level, "%s %s", request.method, route, extra=facts | {"run_id": request.match_info["run_id"]})
-    else:
-        log.log(level, "%s %s", request.method, route, extra=facts)
+        facts["run_id"] = request.match_info["run_id"]
+    log.log(level, "%s %s", request.method, route, extra=facts)
     return response

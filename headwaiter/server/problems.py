@@ -14,6 +14,7 @@ log = logging.getLogger("headwaiter")
 
 LARGEST_BODY = 2**20
 DEEPEST_JSON = 64
+_OPENAI_PATHS = ("/v1/chat/completions", "/v1/models")
 
 STATUSES = {
     "malformed": 400,
@@ -75,7 +76,10 @@ def describe(error: Exception) -> dict[str, Any]:
     return problem
 
 
-def response(problem: dict[str, Any]) -> web.Response:
+def response(request: web.Request, problem: dict[str, Any]) -> web.Response:
+    if request.path in _OPENAI_PATHS:
+        # OpenAI's clients show nothing else of an error.
+        problem = problem | {"error": {"message": problem["detail"], "code": problem["code"]}}
     reply = web.Response(
         status=problem["status"], body=orjson.dumps(problem), content_type="application/problem+json"
     )

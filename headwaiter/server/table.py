@@ -4,7 +4,7 @@ import asyncio
 
 from headwaiter.errors import NotFound
 from headwaiter.schemas import SCHEMAS
-from headwaiter.server import callers, chat, inbox, runs, websocket
+from headwaiter.server import callers, chat, forks, health, inbox, jobs, runs, websocket
 from headwaiter.server.openapi import document
 from headwaiter.server.operation import REQUESTS, Call, Operation
 from headwaiter.storage.keys import Role
@@ -25,8 +25,12 @@ async def openapi(call: Call) -> object:
 OPERATIONS = [
     *runs.OPERATIONS,
     *inbox.OPERATIONS,
+    *forks.OPERATIONS,
     *callers.OPERATIONS,
     *chat.OPERATIONS,
+    *jobs.OPERATIONS,
+    *health.OPERATIONS,
+    *forks.OPERATIONS,
     *websocket.OPERATIONS,
     Operation(schema, "GET /v1/schemas/{name}", REQUESTS["schema"], Role.TOKEN),
     Operation(openapi, "GET /openapi.json", REQUESTS["nothing"], Role.TOKEN),

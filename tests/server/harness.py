@@ -126,7 +126,8 @@ class Process(Server):
             db,
             *arguments,
         ]
-        self._options = {"env": os.environ | {"HEADWAITER_API_KEY": ADMIN} | dict(env), "cwd": ROOT} | popen
+        self.env = os.environ | {"HEADWAITER_API_KEY": ADMIN} | dict(env)
+        self._options = {"env": self.env, "cwd": ROOT} | popen
 
     def __enter__(self):
         self.start()
@@ -164,3 +165,13 @@ def text_of(events):
 
 def seqs(events):
     return [event["seq"] for event in events if "seq" in event]
+
+
+async def eventually(check):
+    """For what no event announces, such as a line in another process's log."""
+    async with asyncio.timeout(60):
+        while True:
+            found = check()
+            if found := await found if asyncio.iscoroutine(found) else found:
+                return found
+            await asyncio.sleep(0.02)

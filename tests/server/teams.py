@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 
-from headwaiter import Specialist, Team, ToolContext, tool
+from headwaiter import Specialist, Step, Team, ToolContext, tool
 from headwaiter.testing import ScriptedModel, call, finish
 
 PRIVATE = "PRIVATE"
@@ -18,7 +18,7 @@ class Desk:
         self.written = []
         self.held = asyncio.Queue()
         self.release = asyncio.Event()
-        self.model = ScriptedModel(self._script)
+        self.model = ScriptedModel(self._script, labels=lambda asked: self.release.wait())
 
     def _script(self, asked):
         goal = re.findall(r"<data source=\"?user[^\n]*\n(.*?)\n</data>", asked.text, re.DOTALL)[-1]
@@ -31,7 +31,7 @@ class Desk:
             "ask": [finish("Which order?", status="need_input"), finish("Thank you.")],
         }.get(goal.split()[0], [finish(f"You said: {goal}")])
 
-    def team(self, model=None, **options):
+    def team(self, **options):
         @tool(read_only=True)
         async def look(ctx: ToolContext, order: str) -> dict:
             """Look up an order."""
@@ -59,11 +59,36 @@ class Desk:
         clerk = Specialist(
             "clerk", "Does everything", [look, hold, refund, move], instructions=f"{PRIVATE} rules."
         )
-        return Team("desk", [clerk], model or self.model, **options)
+        return Team("desk", [clerk], self.model, **options)
 
 
-def __getattr__(name):
-    """`team` has the scripted model, unless HEADWAITER_MODEL names another."""
-    if name != "team":
-        raise AttributeError(name)
-    return Desk().team(os.environ.get("HEADWAITER_MODEL"))
+class Story:
+    """A team whose answer streams its `beginning`, and its end only once `go_on` is set."""
+
+    WHOLE = "Once upon a time 🙂 there was an end."
+
+    def __init__(self, beginning="Once upon a time 🙂"):
+        self.beginning = beginning
+        self.go_on, self.hung_up = asyncio.Event(), asyncio.Event()
+        self.model = ScriptedModel(finish("Found."), write_up=self._tell)
+
+    async def _tell(self, asked):
+        try:
+            yield self.beginning
+            await self.go_on.wait()
+        except BaseException:
+            self.hung_up.set()
+            raise
+        yield " there was an end."
+
+    def team(self, model=None):
+        specialists = [Specialist(name, "Finds things") for name in ("one", "two")]
+        steps = [Step("a", owner="one"), Step("b", owner="two")]
+        return Team("story", specialists, model or self.model, plan=steps)
+
+
+team = Desk().team()
+_story = Story()
+story = _story.team()
+if not os.environ.get("STORY_PAUSES"):
+    _story.go_on.set()

@@ -1,0 +1,66 @@
+import pytest
+
+from headwaiter import Client
+from headwaiter.errors import BadInput, Busy, Conflict, Forbidden, NotFound, Unauthorized, Unavailable
+from tests.server.harness import ADMIN, served
+from tests.server.teams import Desk
+
+
+async def test_it_gives_what_the_runtime_gives(db):
+    async with served(Desk().team(), db) as server, Client(server.url, ADMIN) as client:
+        runtime = server.runtime
+        run = await client.run("refund", user="ann", thread="t", context={"plan": "gold"})
+        assert run == await runtime.get(run.id) == await client.get(run.id)
+        assert await client.inbox() == [await client.item(run.inbox[0].id)] == run.inbox
+        assert [e async for e in client.events(run.id)] == [e async for e in runtime.events(run.id)]
+
+        await client.send(run.id, "It was a gift.")
+        await client.resolve(run.inbox[0].id, "approve", arguments={"note": "edited"})
+        assert (await client.wait(run.id)).status == "done"
+        assert await client.history(run.id, 3) == await runtime.history(run.id, 3)
+
+        held = await client.start("hold")
+        assert (await client.wait(held.id, 0.05)).status == "running"
+        await client.cancel(held.id)
+        assert (await client.wait(held.id)).status == "cancelled"
+        await client.feedback(run.id, True)
+        first = await client.runs(limit=1)
+        assert [each.id for each in first + await client.runs(after=first.next)] == [held.id, run.id]
+        assert await client.erase("ann") == 1
+
+
+async def test_with_a_token_it_reads_what_a_token_sees_however_long_the_lines(db):
+    async with served(Desk().team(), db) as server, Client(server.url, await server.token("ann")) as client:
+        goal = "move " + "长" * 50_000
+        run = await client.run(goal)
+        await client.resolve(run.inbox[0].id, "approve")
+        events = [event async for event in client.events(run.id, through_waits=True)]
+        assert (events[0].goal, events[-1].answer) == (goal, "Move settled.")
+
+
+async def test_refusals_are_the_librarys_own_errors(db):
+    async with (
+        served(Desk().team(), db, concurrency=1, queue=0) as server,
+        Client(server.url, ADMIN) as client,
+    ):
+        done = await client.run("hi")
+        await client.start("hold")
+        async with (
+            Client(server.url, "wrong") as stranger,
+            Client(server.url, await client.token("a")) as user,
+        ):
+            for error, request in [
+                (BadInput, lambda: client.start("")),
+                (BadInput, lambda: client.start("hi", context={"a": object()})),
+                (NotFound, lambda: client.get("../inbox")),
+                (NotFound, lambda: anext(client.events("nothing"))),
+                (Conflict, lambda: client.cancel(done.id)),
+                (Busy, lambda: client.start("hi")),
+                (Unauthorized, stranger.runs),
+                (Forbidden, lambda: user.erase("b")),
+            ]:
+                with pytest.raises(error):
+                    await request()
+    async with Client(server.url, ADMIN) as client:
+        with pytest.raises(Unavailable, match="Is it running"):
+            await client.get(done.id)
