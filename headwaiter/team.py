@@ -24,11 +24,12 @@ from headwaiter.specialists.specialist import Specialist, repeated
 from headwaiter.specialists.tools import Tool
 from headwaiter.storage.ids import digest
 from headwaiter.supervisor.conversation import Conversations
+from headwaiter.supervisor.learning.thresholds import Thresholds
 from headwaiter.supervisor.loop import Supervisor
 from headwaiter.supervisor.options import Guard, Reviewer, Rule, Step
 from headwaiter.supervisor.planner import ModelPlanner, Planner, problem_with_graph
 from headwaiter.supervisor.review import ModelReviewer, Review, guard_input
-from headwaiter.supervisor.routing import Routing, Shortcut, fixed_tasks
+from headwaiter.supervisor.routing import Precedents, Routing, Shortcut, fixed_tasks
 from headwaiter.supervisor.write_up import WriteUp
 
 
@@ -96,6 +97,7 @@ class Team:
                 gateway=await stack.enter_async_context(Gateway()),
                 limits=self.limits,
                 redact=Redactor(secrets),
+                teaches=self.shortcut,
                 reviews_answers=bool(self.reviewer or self.output_guards),
             )
             specialists = [await _with_tools(specialist, stack) for specialist in self.specialists]
@@ -136,7 +138,7 @@ class Team:
                 ModelMind(model, specialist, specialists, instructions) if model else local.mind(specialist)
             )
             posts[specialist.name] = Post(specialist, mind, instructions)
-        planner: Planner = local
+        planner: Planner = Precedents(local, specialists)
         if planning := models.get("@planner"):
             planner = ModelPlanner(planning, specialists, self.instructions, self.limits.tasks)
         routing = Routing(
@@ -146,11 +148,13 @@ class Team:
             planner=planner,
             conversations=Conversations(models.get("@team"), self.memory),
         )
+        version = self._version(specialists, models)
         return Supervisor(
             office=office,
             posts=posts,
             stages={Stage.PLAN: routing, **self._optional_stages(models)},
-            version=self._version(specialists, models),
+            thresholds=Thresholds(self.name, version, list(posts), self.limits),
+            version=version,
             waiting_reply=self.waiting_reply,
         )
 

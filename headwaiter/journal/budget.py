@@ -27,7 +27,7 @@ class Meter:
         self._journal = journal
         self._limits = limits
         self._clock = clock
-        self._task_id = task_id
+        self.task_id = task_id
         self._tenant_tickets: dict[int, str] = {}
 
     def waiting(self) -> AbstractContextManager[None]:
@@ -38,7 +38,7 @@ class Meter:
         if most.cost_usd is None:
             self._warn("unknown_price", f"The price of {model} is unknown, so only the token limit applies.")
         ticket = await self._make_room(most)
-        started = ModelStarted(task_id=self._task_id, model=model, reserved=most)
+        started = ModelStarted(task_id=self.task_id, model=model, reserved=most)
         journal.record(started)
         if ticket:
             self._tenant_tickets[started.seq] = ticket
@@ -50,15 +50,13 @@ class Meter:
         return started.seq
 
     def settle(self, attempt: int, reply: Reply, charge: Charge) -> None:
-        self._journal.record(
-            ModelFinished(task_id=self._task_id, attempt=attempt, reply=reply, charge=charge)
-        )
+        self._journal.record(ModelFinished(task_id=self.task_id, attempt=attempt, reply=reply, charge=charge))
         self._free(attempt, charge)
 
     def fail(self, attempt: int, error: str, detail: str, *, charged: bool) -> None:
         reserved = self._journal.state.attempts[attempt].reserved
         failed = ModelFailed(
-            task_id=self._task_id, attempt=attempt, error=error, detail=detail, charged=charged
+            task_id=self.task_id, attempt=attempt, error=error, detail=detail, charged=charged
         )
         self._journal.record(failed)
         self._free(attempt, reserved if charged else Charge())

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -47,6 +47,8 @@ class Journal:
         self.id, self.epoch, self.lane, self.crashes = claim.id, claim.epoch, claim.lane, claim.crashes
         self.state = state
         self.thread = thread
+        self.thresholds: Mapping[str, float] = {}
+        """The confidence that each specialist has been found to need, for as long as the run is held."""
         self.database = books.database
         self.insist = books.appender.insist
         """Write to the database now, waiting out a full disk."""

@@ -70,7 +70,7 @@ def _about_task(task: Task, item: Item, decision: InboxResolved) -> None:
             task.result, task.by_person = Result(answer=decision.text or "", confidence=1.0), True
             moves.end_task(task, TaskStatus.DONE)
         case Action.REASSIGN:
-            task.handed_back = []
+            task.handed_back, task.reassigned = [], True
             moves.hand_to(task, decision.owner or task.owner)
 
 
@@ -82,7 +82,9 @@ def _about_stage(state: State, item: Item, decision: InboxResolved) -> None:
             state.planned, state.draft = True, Draft(decision.text or "", final=True)
         case Action.REASSIGN:
             after = [task.id for task in state.work if task.status is TaskStatus.DONE]
-            task = Task(f"t{decision.seq}", decision.owner or "", "Do what the user asks.", after)
+            task = Task(
+                f"t{decision.seq}", decision.owner or "", "Do what the user asks.", after, reassigned=True
+            )
             moves.adopt(state, [task])
         case Action.APPROVE if state.unchecked:
             state.checked += 1

@@ -113,6 +113,8 @@ class RunForked(Event):
     lanes: list[str]
     """Where the ancestors' writes are indexed."""
     writes: list[dict[str, Any]]
+    state: dict[str, Any] = field(default_factory=dict)
+    """`ctx.state` as it stood."""
 
 
 @dataclass(slots=True, kw_only=True)

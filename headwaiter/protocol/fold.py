@@ -71,6 +71,7 @@ def _forked(state: State, event: ev.RunForked) -> None:
     for call in state.calls.values():
         if call.status is not CallStatus.DONE:
             call.status, call.arguments, call.unknowns, call.write = CallStatus.NEW, None, 0, False
+            call.started, call.outcome, call.edited, call.conflict_cleared = 0, None, False, False
             state.writes.pop(call.id, None)
     for task in state.tasks.values():
         task.deadline = None

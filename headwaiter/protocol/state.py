@@ -108,6 +108,8 @@ class Task:
     result: Result | None = None
     by_person: bool = False
     """A person gave or approved the result."""
+    reassigned: bool = False
+    """A person chose an owner for it."""
     steps: list[Step] = field(default_factory=list)
     counted_from: int = 0
     """The limit on steps counts from this one."""

@@ -17,7 +17,7 @@ from headwaiter.protocol.inbox import Approver, Item, Kind
 from headwaiter.protocol.markers import clip
 from headwaiter.protocol.state import ENDED, RunStatus, State
 from headwaiter.protocol.views import Run, view
-from headwaiter.runtime import requests
+from headwaiter.runtime import forks, requests
 from headwaiter.runtime.feeds import Feeds
 from headwaiter.runtime.following import follow
 from headwaiter.runtime.holding import restore
@@ -105,6 +105,9 @@ class Records:
             return await runs.bodies(sql, run_id)
 
         return await restore(await self.database.read(read))
+
+    async def past(self, run_id: str, *, scope: Scope = ALL) -> forks.Past:
+        return await forks.recall(self.database, run_id, self._within(scope))
 
     async def runs(
         self,
@@ -213,6 +216,12 @@ class Records:
 
         await self._signal(run_id, work, urgent=True)
         return await self.get(run_id)
+
+    async def fork(self, run_id: str, at: int, *, scope: Scope = ALL) -> Run:
+        """Queue a new run that goes on from event number `at` of this one, under today's team."""
+        made = await asyncio.to_thread(forks.fork, await self.past(run_id, scope=scope), at)
+        await self._signal(made.state.id, made.store)
+        return await self.get(made.state.id)
 
     async def _signal(self, run_id: str, work: Work[None], *, urgent: bool = False) -> None:
         await self.database.write(work)

@@ -133,6 +133,11 @@ async def _same_in_other_runs(
     desk: Desk, tool: Tool, arguments: Arguments, resource: str | None
 ) -> dict[str, Any] | None:
     journal, state = desk.journal, desk.state
+    # A fork carries its parent's writes, since the parent may be pruned before it ends.
+    for made in state.forked.writes if state.forked else ():
+        alike = made["arguments"] == arguments.plain or (resource and made["resource"] == resource)
+        if made["tool"] == tool.name and alike:
+            return made
     lanes = ([journal.lane] if state.started.thread else []) + (state.forked.lanes if state.forked else [])
     if not lanes:
         return None

@@ -45,6 +45,8 @@ class Office:
     deps: Any = None
     reviews_answers: bool = False
     """Something must see an answer before the user does, so none is streamed."""
+    teaches: bool = True
+    """Runs that end well become routing examples."""
     around_tool: Callable[[State, Call], AbstractContextManager[object]] = lambda state, call: nullcontext()
     breakers: defaultdict[object, Breaker] = field(default_factory=lambda: defaultdict(Breaker))
 
@@ -57,7 +59,7 @@ class Desk:
         self.task = task
         self.clock = Clock(journal, task, seconds)
         self.meter = Meter(journal, office.limits, self.clock, task.id)
-        self.threshold = office.limits.min_confidence
+        self.threshold = journal.thresholds.get(task.owner, office.limits.min_confidence)
         """The confidence under which this task's result goes to a person."""
 
     def context(self, call: Call | None = None) -> ToolContext:

@@ -9,7 +9,7 @@ from headwaiter.protocol.state import Call, Step, Task
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.references import result_text
 
-# A barren step scores 1, or 2 if it only repeats an earlier one. Anything new wipes the score.
+# A barren step scores 1, or 2 if it only repeats one of the two before it. Anything new wipes the score.
 WARN_AT = 4
 STOP_AT = 6
 _LOOK_BACK = 16
@@ -60,12 +60,9 @@ def _barren_score(task: Task) -> int:
         step = steps.pop()
         if any(call.write and call.outcome is Outcome.OK for call in step.calls):
             break
-        repeats = [_repeats(call, steps) for call in step.calls]
-        if any(
-            call.outcome is Outcome.OK and not again for call, again in zip(step.calls, repeats, strict=True)
-        ):
+        if any(call.outcome is Outcome.OK and not _repeats(call, steps) for call in step.calls):
             break
-        score += 2 if all(repeats) else 1
+        score += 2 if all(_repeats(call, steps[-2:]) for call in step.calls) else 1
     return score
 
 

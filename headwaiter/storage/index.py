@@ -83,7 +83,7 @@ def run(state: State, *, release: bool) -> Work[object]:
         tool_failures=sum(call.outcome in (Outcome.ERROR, Outcome.UNKNOWN) for call in calls),
         escalations=len(needed),
         loops=int(looped),
-        memorable=int(ended_well and turn is not None),
+        memorable=int(ended_well and turn is not None and not state.forked),
         needs_input=int(shown.needs_input),
         seen=state.seq,
         turn=turn and orjson.dumps(turn),
@@ -124,6 +124,7 @@ def describe_write(run_id: str, call: Call) -> dict[str, Any]:
         "call_id": call.id,
         "tool": call.tool,
         "arguments": call.arguments,
+        "resource": call.resource,
         "outcome": done or ("unknown" if call.unknowns else "pending"),
     }
 

@@ -16,6 +16,8 @@ async def send(sql: Sql, run_id: str, event: Event, *, live: bool = False) -> No
     forget = isinstance(event, FeedbackGiven) and not event.good
     if not await sql("wake_run", id=run_id, live=live or None, forget=forget or None):
         raise Conflict(f"Run {run_id} has already ended. Start a new one.")
+    if forget:
+        await sql("forget_lesson", run_id=run_id)
     await sql("insert_signal", run_id=run_id, id=new_id("signal"), body=orjson.dumps(event))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from headwaiter.protocol.events import Exchange, RunStarted
-from headwaiter.storage.database import Sql
+from headwaiter.storage.database import Row, Sql
 
 MOST_TURNS = 40
 MOST_MEMORIES = 200
@@ -31,10 +31,19 @@ async def load(sql: Sql, lane: str, run_id: str) -> Thread:
         thread.before = [Exchange(**turn) for turn in orjson.loads(row["history"] or b"[]")]
         thread.summary, through = (row["summary"] or b"").decode(), row["summary_through"]
     rows = await sql("turns_of_thread", lane=lane, after=through, before=run_id, limit=MOST_TURNS)
-    thread.turns = [(row["id"], Exchange(**orjson.loads(row["turn"]))) for row in reversed(rows)]
+    thread.turns = _turns(rows)
     if rows and rows[0]["needs_input"]:
         thread.question = rows[0]["id"]
     return thread
+
+
+async def turns(sql: Sql, lane: str, run_id: str) -> list[tuple[str, Exchange]]:
+    """The latest before this run, whether or not a summary covers them now."""
+    return _turns(await sql("turns_of_thread", lane=lane, after="", before=run_id, limit=MOST_TURNS))
+
+
+def _turns(rows: list[Row]) -> list[tuple[str, Exchange]]:
+    return [(row["id"], Exchange(**orjson.loads(row["turn"]))) for row in reversed(rows)]
 
 
 async def begin(sql: Sql, lane: str, history: list[Exchange]) -> None:

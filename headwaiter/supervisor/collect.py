@@ -10,6 +10,7 @@ from headwaiter.protocol.messages import Result
 from headwaiter.protocol.state import State, Task
 from headwaiter.specialists.desk import Office
 from headwaiter.supervisor.dispatch import escalate
+from headwaiter.supervisor.learning.thresholds import note_answer
 
 
 def collect(journal: Journal, office: Office, task: Task, owners: Collection[str]) -> None:
@@ -22,16 +23,19 @@ def collect(journal: Journal, office: Office, task: Task, owners: Collection[str
             owner = _next_owner(journal.state, task, result, owners, office.limits.handoffs)
             journal.record(TaskMoved(task_id=task.id, owner=owner))
             return
-        threshold = office.limits.min_confidence
+        threshold = journal.thresholds.get(task.owner, office.limits.min_confidence)
         if result.status == "done" and result.confidence < threshold:
             raise _doubt(task, result, threshold)
         journal.record(TaskAccepted(task_id=task.id, threshold=threshold))
     except Halt as halt:
         escalate(journal, office, task, halt, list(owners))
+    note_answer(journal, office.limits, task)
 
 
 def _doubt(task: Task, result: Result, threshold: float) -> Halt:
-    why = result.doubt or f"Its confidence is {result.confidence:.2f}, under {threshold:.2f}."
+    why = result.doubt or f"Its confidence is {result.confidence:.3g}, under {threshold:.3g}."
+    if threshold > 1:
+        why = "Reviewers' verdicts show no confidence at which it can go unchecked."
     return Halt(
         Kind.LOW_CONFIDENCE,
         f'Check {task.owner}\'s answer, "{clip(result.answer, 300)}". {why}',

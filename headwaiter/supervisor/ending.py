@@ -7,6 +7,7 @@ from headwaiter.protocol.events import AnswerDrafted, RunFinished, RunWaiting, S
 from headwaiter.protocol.inbox import Kind
 from headwaiter.protocol.state import State, Task, TaskStatus
 from headwaiter.specialists.desk import Office
+from headwaiter.supervisor.learning.lessons import note_lesson
 
 _UNDER_WAY = (TaskStatus.RUNNING, TaskStatus.REPORTED, TaskStatus.WAITING)
 
@@ -43,6 +44,7 @@ async def come_to_rest(journal: Journal, office: Office, waiting_reply: str) -> 
     state = journal.state
     event = None if state.finished else _last_word(journal, office, waiting_reply)
     if not journal.writing:
+        note_lesson(journal, office, event)
         return await journal.close(event)
     # A cancellation or a deadline is reported on time, but the run is held until its writes have ended.
     if event and (state.stopped or state.held_up):

@@ -15,6 +15,7 @@ from headwaiter.specialists.post import Post
 from headwaiter.supervisor import ending, recovery
 from headwaiter.supervisor.collect import collect
 from headwaiter.supervisor.dispatch import Workers, unowned
+from headwaiter.supervisor.learning.thresholds import Thresholds
 
 
 @dataclass(slots=True, kw_only=True)
@@ -22,6 +23,7 @@ class Supervisor:
     office: Office
     posts: Mapping[str, Post]
     stages: Mapping[Stage, Callable[[Desk], Awaitable[None]]]
+    thresholds: Thresholds
     version: str
     waiting_reply: str
 
@@ -32,6 +34,7 @@ class Supervisor:
         state, do the next thing that it lacks, and record that.
         """
         state = journal.state
+        journal.thresholds = await self.thresholds.of(journal)
         self._claim(journal)
         recovery.close_interrupted_calls(journal)
         async with asyncio.TaskGroup() as group:

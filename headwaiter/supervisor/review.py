@@ -20,7 +20,7 @@ from headwaiter.supervisor.write_up import findings
 
 REVISIONS = 2
 
-_REVIEW = Shape(
+VERDICT = Shape(
     "review",
     "The verdict on the answer.",
     {
@@ -32,7 +32,7 @@ _REVIEW = Shape(
         "required": ["passed", "problems"],
     },
 )
-_VALID = Validator(_REVIEW.schema)
+VALID_VERDICT = Validator(VERDICT.schema)
 
 
 async def guard_input(guards: Sequence[Guard], desk: Desk) -> None:
@@ -70,7 +70,7 @@ class ModelReviewer:
             desk,
             self._model,
             lambda: self.request(desk.state, desk.journal.thread, desk.task, desk.window(self._model)),
-            _VALID.problem,
+            VALID_VERDICT.problem,
             Kind.LOW_CONFIDENCE,
         )
         return (
@@ -83,7 +83,7 @@ class ModelReviewer:
         assert state.draft
         answer = f"The answer to review:\n{data('answer', clip(state.draft.text, window))}"
         parts = [*findings(state, thread, Previews(window, readable=False)), answer]
-        return conversation_of(task, self._system, "\n\n".join(parts), _REVIEW)
+        return conversation_of(task, self._system, "\n\n".join(parts), VERDICT)
 
 
 @dataclass(slots=True)

@@ -1,30 +1,22 @@
 """The cheapest route that is sure enough wins: a rule, then one specialist, and only then a plan."""
 
 import asyncio
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from headwaiter.errors import Unavailable
 from headwaiter.protocol.events import PlanMade, Planned, Route
 from headwaiter.protocol.inbox import Halt, Kind
 from headwaiter.protocol.markers import clip
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.specialist import Specialist
 from headwaiter.supervisor.conversation import Conversations, carry_on
+from headwaiter.supervisor.learning.lessons import Routers, fit_router
 from headwaiter.supervisor.options import Rule, Step
 from headwaiter.supervisor.planner import Planner, begun, new_tasks
 from headwaiter.text.requests import split_requests
 
-if TYPE_CHECKING:
-    from headwaiter.text.router import Router
-
-log = logging.getLogger("headwaiter")
-
 WHOLE_GOAL = "Do what the user asks."
-EXAMPLES_NEEDED = 3
 
 _PERSON = (
     r"(?:(?:a|an|the|your|some) )?(?:(?:real|live|actual|human) )?"
@@ -50,32 +42,33 @@ class Shortcut:
     def __init__(self, specialists: Sequence[Specialist]) -> None:
         """Slow: it may fit a router to the specialists' examples."""
         self.only = specialists[0].name if len(specialists) == 1 else None
-        self._router: Router | None = None
-        counts = [len(s.examples) + sum(len(tool.examples) for tool in s.ready_tools) for s in specialists]
-        if not self.only and min(counts) >= EXAMPLES_NEEDED:
-            try:
-                self._router = fit_router(specialists)
-            except Unavailable as error:
-                log.warning("Every goal will be planned. %s", error)
+        self._router = None if self.only else fit_router(specialists)
+        self._routers = Routers(specialists)
 
-    async def owner(self, goal: str) -> str | None:
-        if self._router and len(split_requests(goal)) == 1:
-            match = await asyncio.to_thread(self._router.match, goal)
-            return match.owner if match else None
-        return self.only
+    async def owner(self, desk: Desk, goal: str) -> str | None:
+        if self.only or len(split_requests(goal)) != 1:
+            return self.only
+        router = (await self._routers.of(desk.journal)).router or self._router
+        match = await asyncio.to_thread(router.match, goal) if router else None
+        return match.owner if match else None
 
 
-def fit_router(specialists: Sequence[Specialist]) -> "Router":
-    from headwaiter.text.router import Route, Router
+class Precedents:
+    """With no language model, a goal that no tool clearly serves goes where a reviewer sent its like."""
 
-    routes = [Route(s.name, None, [s.description, *s.examples]) for s in specialists]
-    # A tool that several specialists share goes to the first, or it would be its own rival.
-    owners = {tool: s.name for s in reversed(specialists) for tool in s.ready_tools}
-    routes += [
-        Route(owner, tool.name, [tool.description or tool.name.replace("_", " "), *tool.examples])
-        for tool, owner in owners.items()
-    ]
-    return Router(routes)
+    def __init__(self, planner: Planner, specialists: Sequence[Specialist]) -> None:
+        self._planner, self._routers = planner, Routers(specialists, examples_needed=0)
+
+    async def plan(self, desk: Desk) -> PlanMade:
+        try:
+            return await self._planner.plan(desk)
+        except Halt:
+            goal = desk.state.heard[-1]
+            if len(desk.state.heard) == 1 and len(split_requests(goal)) == 1:
+                taught = await self._routers.of(desk.journal)
+                if owner := await asyncio.to_thread(taught.precedent, goal):
+                    return _to_one(desk, "shortcut", owner)
+            raise
 
 
 @dataclass(slots=True, kw_only=True)
@@ -105,7 +98,11 @@ class Routing:
             return _to_one(desk, "rule", rule.owner)
         if self.fixed:
             return PlanMade(task_id=desk.task.id, route="fixed", tasks=_fixed(desk, self.fixed))
-        if self.shortcut and (is_first or self.shortcut.only) and (owner := await self.shortcut.owner(goal)):
+        if (
+            self.shortcut
+            and (is_first or self.shortcut.only)
+            and (owner := await self.shortcut.owner(desk, goal))
+        ):
             return _to_one(desk, "shortcut", owner)
         return await self.planner.plan(desk)
 
