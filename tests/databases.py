@@ -9,7 +9,7 @@ from tests import services
 _numbers = count()
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def db(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "headwaiter.db")

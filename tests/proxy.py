@@ -25,9 +25,11 @@ class Proxy:
             finally:
                 self.cut()
 
-    def cut(self) -> None:
+    def cut(self) -> int:
+        """How many connections there were."""
         for end in self._ends:
             end.transport.abort()
+        return len(self._ends) // 2
 
     async def _join(self, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         ends, doomed = {client}, False

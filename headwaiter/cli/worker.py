@@ -51,5 +51,5 @@ async def _work(team: Team, temporal: str, concurrency: int, db: str | None) -> 
 
     async with Runtime(team, db, concurrency=0) as runtime, working(runtime, temporal, concurrency):
         ready = f'Working for team "{team.name}" on Temporal at {temporal}, {concurrency} runs at most.'
-        await asyncio.to_thread(click.echo, ready, err=True)
+        await asyncio.to_thread(click.echo, ready)
         await asyncio.Event().wait()
