@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from typing import Any, Protocol
 
 from headwaiter.errors import BadInput, Busy, Unavailable
@@ -15,8 +16,9 @@ from headwaiter.protocol.state import RunStatus, State
 from headwaiter.protocol.views import Run, view
 from headwaiter.runtime import requests
 from headwaiter.runtime.floor import Floor
+from headwaiter.runtime.health import keep_watch
 from headwaiter.runtime.jobs import Jobs
-from headwaiter.runtime.notify import Notifier
+from headwaiter.runtime.notify import Notifier, tell_all
 from headwaiter.runtime.records import Records
 from headwaiter.runtime.sweeper import Sweeper
 from headwaiter.storage import index, runs, signals, threads
@@ -85,6 +87,11 @@ class Runtime(Records):
             self.supervisor.office.gateway.on_recovery = sweeper.model_recovered
             await sweeper.sweep(retry_all=True)
             _in_background(stack, sweeper.keep_sweeping)
+        if self._recover and self.team.alarms:
+            tell = partial(tell_all, self.team.alarms)
+            _in_background(
+                stack, partial(keep_watch, self.database, self.team.name, self.supervisor.version, tell)
+            )
         await stack.enter_async_context(self.floor.open())
 
     def _changed_elsewhere(self, run_ids: Collection[str] | None) -> None:

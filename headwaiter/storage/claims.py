@@ -34,6 +34,7 @@ class Holder:
         """By `time.monotonic`: until then, nobody can take this holder for dead."""
         self._database = database
         self._team = team
+        self._served: dict[str, float] = {}
 
     async def join(self) -> None:
         await self._database.vouch_for(self.id)
@@ -69,7 +70,10 @@ class Holder:
     async def claim_next(
         self, room: int, held: Mapping[str, int], *, suspects: bool, lanes: Collection[str] | None
     ) -> list[Claim]:
-        """Up to `room` runs. The tenant with the fewest `held` goes first, with its most urgent run."""
+        """Up to `room` runs. The tenant with the fewest `held` goes first, with its most urgent run.
+
+        Of tenants that hold as many, the one that was served least lately does.
+        """
         crashes = _ANY_NUMBER if suspects else SUSPECT - 1
 
         async def choose(sql: Sql) -> list[str]:
@@ -77,11 +81,13 @@ class Holder:
                 lines = [{"tenant": row["tenant"]} for row in await sql("tenants_in_line", team=self._team)]
             else:
                 lines = [{"lane": lane} for lane in lanes]
-            turns: list[tuple[int, str, Row]] = []
+            turns: list[tuple[int, float, str, Row]] = []
             for line in lines:
                 rows = await sql("next_in_line", team=self._team, crashes=crashes, limit=room, **line)
-                turns += [(held.get(row["tenant"], 0) + n, row["id"], row) for n, row in enumerate(rows)]
-            chosen = [row for *_, row in heapq.nsmallest(room, turns, key=lambda turn: turn[:2])]
+                for place, row in enumerate(rows):
+                    tenant = row["tenant"]
+                    turns.append((held.get(tenant, 0) + place, self._served.get(tenant, 0), row["id"], row))
+            chosen = [row for *_, row in heapq.nsmallest(room, turns, key=lambda turn: turn[:3])]
             suspect = min(
                 (r for r in chosen if r["crashes"] >= SUSPECT), key=lambda r: r["crashes"], default=None
             )
@@ -93,6 +99,7 @@ class Holder:
 
     async def _claim(self, sql: Sql, run_ids: list[str]) -> list[Claim]:
         rows = [row for id in run_ids for row in await sql("claim", id=id, team=self._team, holder=self.id)]
+        self._served |= {row["tenant"]: time.monotonic() for row in rows}
         return [Claim(row["id"], row["tenant"], row["lane"], row["epoch"], row["crashes"]) for row in rows]
 
     def letting_go(self, claim: Claim) -> Work[None]:
