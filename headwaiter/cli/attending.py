@@ -17,7 +17,7 @@ from headwaiter.cli.groups import Exit
 from headwaiter.cli.picture import card, finished, picture, totals
 from headwaiter.cli.screen import console, plain, print_json, put, text
 from headwaiter.cli.teams import starting
-from headwaiter.errors import BadInput, Conflict, HeadwaiterError
+from headwaiter.errors import Conflict
 from headwaiter.protocol.events import Event, RunStarted, TextDelta, TextReset
 from headwaiter.protocol.fold import apply, fold
 from headwaiter.protocol.inbox import Action, Item, Kind
