@@ -1,0 +1,1 @@
+"""Cases, their scoring and comparison, and replays of stored runs."""

@@ -1,0 +1,233 @@
+"""Runs today's code on a stored run's replies, results and decisions, and finds where it departs."""
+
+import asyncio
+import tempfile
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from headwaiter.errors import BadInput
+from headwaiter.evals.rehearsal import Rehearsal
+from headwaiter.evals.transcript import who
+from headwaiter.journal.budget import Meter
+from headwaiter.models import Gateway, Listener, Model, Request
+from headwaiter.protocol import events as ev
+from headwaiter.protocol.fold import apply, fold
+from headwaiter.protocol.inbox import SYSTEM, Halt, Item, Kind
+from headwaiter.protocol.moves import patched
+from headwaiter.protocol.replies import Reply
+from headwaiter.protocol.state import SUCCEEDED, RunStatus, State, Task
+from headwaiter.runtime import forks
+from headwaiter.runtime.runtime import Runtime
+from headwaiter.specialists.approval import spell
+from headwaiter.specialists.context import Escalate, ToolContext, ToolError
+from headwaiter.specialists.tools import Tool
+from headwaiter.storage.ids import digest
+from headwaiter.team import Team
+
+Strand = tuple[str, str, int]
+"""Tells a task from the others in any run of one goal: who has it, for what, and which of its like it is."""
+_THE_RUN: Strand = ("the run", "", 0)
+
+
+@dataclass(slots=True)
+class Departure:
+    seq: int
+    """The stored event at which it departs."""
+    who: str
+    then: str
+    now: str
+
+
+@dataclass(slots=True)
+class Replay:
+    version: str
+    departure: Departure | None
+    """The first. What follows it is no longer comparable."""
+    systems: dict[str, str]
+    """Today's system prompts, by who is given them."""
+
+
+async def replay(past: forks.Past, team: Team) -> Replay:
+    """No model or tool is called. The team's lifespan, tool sources, guards and rules do run."""
+    if team.name != past.state.started.team:
+        raise BadInput(
+            f'This run is of the team "{past.state.started.team}", not "{team.name}". Name that one.'
+        )
+    start = max(forks.beginning(past), past.state.forked.seq if past.state.forked else 1)
+    recording, copy = await asyncio.to_thread(lambda: (Recording(past.events, start), _copy(past, start)))
+    rehearsal = Rehearsal(await asyncio.to_thread(_unplugged, team), lambda tool: True, recording.result)
+    scratch = await asyncio.to_thread(tempfile.TemporaryDirectory)
+    try:
+        async with Runtime(rehearsal, Path(scratch.name, "replay.db"), recover=False) as runtime:
+            runtime.supervisor.office.gateway = recording
+            recording.now = lambda: runtime.feeds.live[copy.state.id].journal.state
+            await runtime.database.write(copy.store)
+            await _play(runtime, copy.state.id, recording)
+            events = await runtime.history(copy.state.id)
+    finally:
+        await asyncio.to_thread(scratch.cleanup)
+    departure = await asyncio.to_thread(_departure, past.events, start, events, copy.state.seq)
+    return Replay(runtime.supervisor.version, departure, recording.systems)
+
+
+def _copy(past: forks.Past, start: int) -> forks.Fork:
+    """The run as it began, with the memories and other runs' writes that it went on to meet."""
+    later = past.events[start:]
+    memories = [event for event in later if isinstance(event, ev.MemoryRecalled)]
+    met = [event.item.details.get("earlier") for event in later if isinstance(event, ev.InboxOpened)]
+    others = [write for write in met if write and write["run_id"] != past.state.id]
+    return forks.branch(past, [*past.events[:start], *memories], others)
+
+
+def _unplugged(team: Team) -> Team:
+    """Its models keep their names and windows, and need no key."""
+    models = {
+        user: Model(m.name, base_url="http://127.0.0.1/v1", api_key="", price=(0, 0), context_window=m.window)
+        for user, m in team.models().items()
+    }
+    return replace(
+        team,
+        model=models.get("@team"),
+        planner_model=models.get("@planner"),
+        reviewer=team.reviewer and replace(team.reviewer, model=models.get("@reviewer")),
+        specialists=[replace(s, model=models.get(s.name)) for s in team.specialists],
+    )
+
+
+async def _play(runtime: Runtime, run_id: str, recording: "Recording") -> None:
+    await runtime.advance(run_id)
+    while (run := await runtime.wait(run_id)).status is RunStatus.WAITING:
+        item = next((item for item in run.inbox if recording.decisions[_about(item)]), None)
+        if item is None:
+            return
+        made = recording.decisions[_about(item)].popleft()
+        try:
+            await runtime.resolve(
+                item.id, made.action, text=made.text, arguments=made.arguments, owner=made.owner
+            )
+        except BadInput:  # Its owner has left the team, or its arguments no longer fit.
+            return
+
+
+def _about(item: Item) -> str:
+    return digest(item.kind, *map(item.details.get, ("owner", "tool", "arguments")))
+
+
+class Recording(Gateway):
+    """Answers for the models, the tools and the people."""
+
+    def __init__(self, events: Sequence[ev.Event], start: int) -> None:
+        super().__init__()
+        self.now: Callable[[], State]
+        """The state of the run that is being played."""
+        self.systems: dict[str, str] = {}
+        self.decisions: dict[str, deque[ev.InboxResolved]] = defaultdict(deque)
+        self._replies: dict[Strand, deque[ev.ModelFinished]] = defaultdict(deque)
+        self._results: dict[str, deque[ev.ToolFinished]] = defaultdict(deque)
+        for state, event in _walk(events, start):
+            match event:
+                case ev.ModelFinished(task_id=task_id):
+                    self._replies[_strand(state, state.tasks.get(task_id or ""))].append(event)
+                case ev.ToolFinished(call_id=id) if state.calls[id].started:
+                    self._results[digest(event.tool, state.calls[id].arguments)].append(event)
+                case ev.InboxResolved(item_id=id) if id in state.items and event.by != SYSTEM:
+                    self.decisions[_about(state.items[id])].append(event)
+
+    async def ask(
+        self, model: Model, request: Request, meter: Any, listener: Listener | None = None
+    ) -> Reply:
+        assert isinstance(meter, Meter)
+        task = self.now().tasks.get(meter.task_id or "")
+        self.systems.setdefault(who(task), request.system)
+        if not (replies := self._replies[_strand(self.now(), task)]):
+            raise Halt(Kind.STUCK, "asks the model again", reason="unrecorded")
+        recorded = replies.popleft()
+        meter.settle(await meter.reserve(model.name, recorded.charge), recorded.reply, recorded.charge)
+        return recorded.reply
+
+    async def result(self, tool: Tool, ctx: ToolContext, arguments: dict[str, Any]) -> Any:
+        call = self.now().calls[ctx.idempotency_key.removeprefix(f"{ctx.run_id}-")]
+        if not (results := self._results[digest(tool.name, call.arguments)]):
+            raise ToolError("This call is not in the recording.", kind="fatal")
+        recorded = results.popleft()
+        ctx.state = patched(ctx.state, recorded.state or {})
+        if recorded.outcome in SUCCEEDED:
+            return recorded.result
+        if recorded.outcome is ev.Outcome.UNKNOWN:
+            raise ConnectionError(recorded.result)
+        if recorded.halts is Kind.REQUESTED:
+            raise Escalate(recorded.result)
+        raise ToolError(recorded.result, kind="fatal" if recorded.halts else "fix")
+
+
+def _walk(events: Sequence[ev.Event], start: int) -> Iterator[tuple[State, ev.Event]]:
+    """Each event after number `start`, with the state just before it."""
+    state = fold(events[:start])
+    for event in events[start:]:
+        yield state, event
+        apply(state, event)
+
+
+def _strand(state: State, task: Task | None) -> Strand:
+    if task is None:
+        return _THE_RUN
+    alike = [t for t in state.tasks.values() if (who(t), t.instruction) == (who(task), task.instruction)]
+    return who(task), task.instruction, alike.index(task)
+
+
+def _departure(then: list[ev.Event], start: int, now: list[ev.Event], copied: int) -> Departure | None:
+    """Tasks run side by side, so each is compared only with itself."""
+    before, after = _moves(then, start), _moves(now, copied)
+    found = []
+    for strand in {**before, **after}:
+        for old, new in zip_longest(before[strand], after[strand]):
+            if not (old and new and old[1] == new[1]):
+                # A task that never was comes of a departure elsewhere, unless there is no other.
+                seq = old[0] if old else before[strand][-1][0] if before[strand] else then[-1].seq
+                departure = Departure(
+                    seq, strand[0], old[1] if old else "nothing", new[1] if new else "nothing"
+                )
+                found.append((not (old and new), seq, departure))
+                break
+    return min(found, key=lambda each: each[:2])[2] if found else None
+
+
+def _moves(events: Sequence[ev.Event], start: int) -> dict[Strand, list[tuple[int, str]]]:
+    moves = defaultdict(list)
+    for state, event in _walk(events, start):
+        subject = event.item if isinstance(event, ev.InboxOpened) else event
+        if move := _move(state, event):
+            moves[_strand(state, state.tasks.get(getattr(subject, "task_id", None) or ""))].append(
+                (event.seq, move)
+            )
+    return moves
+
+
+def _move(state: State, event: ev.Event) -> str | None:
+    match event:
+        case ev.ModelFinished(task_id=task_id) if task_id:
+            return "asks the model"
+        case ev.PlanMade(tasks=tasks, reply=reply):
+            return f"routes by {event.route} to {', '.join(t.owner for t in tasks) or f'the reply {reply!r}'}"
+        case ev.ToolStarted(call_id=id) if not state.calls[id].started:
+            return f"calls {spell(event.tool, event.arguments)}"
+        case ev.ToolFinished(call_id=id, outcome=ev.Outcome.ERROR) if not state.calls[id].started:
+            return f"is refused {event.tool}: {event.result}"
+        case ev.TaskAccepted():
+            return "has its result accepted"
+        case ev.TaskMoved(owner=owner):
+            return f"hands its task to {owner or 'the planner'}"
+        case ev.InboxOpened(item=item) if item.details.get("reason") == "unrecorded":
+            return "asks the model for a reply that the recording lacks"
+        case ev.InboxOpened(item=item) if item.kind not in (Kind.AUDIT, Kind.MODEL_UNAVAILABLE):
+            call = f" for {spell(item.details['tool'], item.details['arguments'])}" if item.call_id else ""
+            return f"opens {item.kind}{call}, for the {item.approver}"
+        case ev.UserSent(text=text):
+            return f"hears the user add {text!r}, which a replay does not repeat"
+        case ev.RunFinished(status=status, answer=answer):
+            return f"ends {status}, with {answer!r}"
+    return None
