@@ -1,16 +1,12 @@
 """`headwaiter worker`: does the work that a `serve --temporal` accepts."""
 
-from __future__ import annotations
-
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import click
 
+from headwaiter.cli.hosting import keep_open, log_level_option
 from headwaiter.cli.options import db_option, team_argument
-
-if TYPE_CHECKING:
-    from headwaiter.team import Team
 
 
 @click.command("worker")
@@ -19,13 +15,13 @@ if TYPE_CHECKING:
 @click.option(
     "--concurrency",
     type=click.IntRange(1),
-    metavar="N",
     default=200,
     show_default=True,
-    help="The most runs to hold at once.",
+    help="Runs at once.",
 )
+@log_level_option
 @db_option
-def command(team_name: str, temporal: str, concurrency: int, db: str | None) -> None:
+def command(team_name: str, temporal: str, concurrency: int, log_level: str, db: str | None) -> None:
     """Work on the runs that `serve --temporal` accepts, as Temporal hands them out.
 
     Give it the same database as the server. TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS_* apply.
@@ -35,21 +31,15 @@ def command(team_name: str, temporal: str, concurrency: int, db: str | None) -> 
     Example:
       headwaiter worker team.py --temporal localhost:7233 --db postgresql://localhost/headwaiter
     """
+    from headwaiter.cli.screen import line
     from headwaiter.cli.teams import load_team
-    from headwaiter.runtime.blocking import run_to_end
-
-    team = load_team(team_name)
-    with suppress(KeyboardInterrupt):
-        run_to_end(_work(team, temporal, concurrency, db))
-
-
-async def _work(team: Team, temporal: str, concurrency: int, db: str | None) -> None:
-    import asyncio
-
     from headwaiter.runtime.runtime import Runtime
     from headwaiter.runtime.temporal import working
 
-    async with Runtime(team, db, concurrency=0) as runtime, working(runtime, temporal, concurrency):
-        ready = f'Working for team "{team.name}" on Temporal at {temporal}, {concurrency} runs at most.'
-        await asyncio.to_thread(click.echo, ready)
-        await asyncio.Event().wait()
+    @asynccontextmanager
+    async def work() -> AsyncIterator[str]:
+        async with working(runtime, temporal, concurrency):
+            yield f'Working for "{line(runtime.team.name)}" on Temporal at {temporal}'
+
+    runtime = Runtime(load_team(team_name), db, concurrency=0)
+    keep_open(runtime, log_level, work)

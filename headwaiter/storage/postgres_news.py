@@ -58,6 +58,7 @@ class News:
 
     async def _listen(self) -> None:
         self._link: Link = await dial(self._url)
+        self._pid: int = self._link.raw.get_server_pid()
         self._parts.clear()
         self._texts_sent.clear()
         await self._link.raw.add_listener("headwaiter", self._hear)
@@ -109,7 +110,7 @@ class News:
 
     def _hear(self, connection: Any, sender: int, channel: str, payload: str) -> None:
         """One statement's parts arrive together and in order, numbered down to 1."""
-        if sender == connection.get_server_pid():
+        if sender == self._pid:
             return
         number, _, part = payload.partition(" ")
         self._parts.append(part)

@@ -1,0 +1,116 @@
+"""The faults. One counts only once it has really struck something."""
+
+import asyncio
+import random
+import signal
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+from bench.faults.fleet import Fleet, Process
+from bench.faults.world import MODEL_FAULTS, TOOL_FAULTS, World
+
+
+class Havoc:
+    def __init__(self, fleet: Fleet, world: World, group: asyncio.TaskGroup, seed: int, lease: float) -> None:
+        self.struck: Counter[str] = Counter()
+        self._fleet, self._world, self._group, self._lease = fleet, world, group, lease
+        self._dice = random.Random(seed)
+        self._restarting: set[str] = set()
+        self._deck: list[str] = []
+        self._faults: dict[str, tuple[int, Callable[[], bool]]] = {
+            "kill a process": (2, partial(self._signal, signal.SIGKILL)),
+            "kill a process during a write": (2, self._kill_in_a_write),
+            "stop a process with SIGTERM": (1, partial(self._signal, signal.SIGTERM)),
+            "freeze a process briefly": (3, lambda: self._freeze(self._dice.uniform(0.2, 2))),
+            "freeze a process past its lease": (1, partial(self._freeze, lease + 3)),
+            "fail model calls": (4, partial(self._fail, world.model_faults, MODEL_FAULTS)),
+            "fail tool calls": (4, partial(self._fail, world.tool_faults, TOOL_FAULTS)),
+            **{f"cut connections to {name}": (3, partial(self._cut, name)) for name in fleet.wires},
+            **{f"crash and restart {name}": (1, partial(self._restart, name)) for name in fleet.services},
+        }
+        if "postgres" in fleet.wires:
+            self._faults["lose a commit or its reply"] = (3, self._lose_a_commit)
+
+    async def strike(self) -> None:
+        """Faults are dealt from a shuffled deck, so that even a short campaign meets each of them."""
+        if not self._deck:
+            self._deck = [name for name, (copies, _) in self._faults.items() for _ in range(copies)]
+            self._dice.shuffle(self._deck)
+        name = self._deck.pop()
+        while not self._faults[name][1]():
+            await asyncio.sleep(0.1)
+        self.struck[name] += 1
+
+    def unspent(self) -> Counter[str]:
+        """Call off the faults that still lie in wait, and count them."""
+        wires = self._fleet.wires.get("postgres", [])
+        left = Counter(
+            {
+                "kill a process during a write": len(self._world.at_next_write),
+                "lose a commit or its reply": sum(bool(wire.cut_before or wire.cut_after) for wire in wires),
+            }
+        )
+        self._world.at_next_write.clear()
+        for wire in wires:
+            wire.cut_before = wire.cut_after = None
+        return left
+
+    def _victim(self) -> Process | None:
+        return self._dice.choice([process for process in self._fleet.processes if process.is_well] or [None])
+
+    def _signal(self, number: signal.Signals) -> bool:
+        if victim := self._victim():
+            victim.signal(number)
+        return bool(victim)
+
+    def _kill_in_a_write(self) -> bool:
+        def kill(pid: int) -> None:
+            if writer := next((process for process in self._fleet.processes if process.pid == pid), None):
+                writer.signal(signal.SIGKILL)
+            else:  # It has died already, so the next writer does.
+                self._world.at_next_write.append(kill)
+
+        self._world.at_next_write.append(kill)
+        return True
+
+    def _freeze(self, seconds: float) -> bool:
+        async def freeze(victim: Process, pid: int) -> None:
+            await asyncio.sleep(seconds)
+            if victim.pid == pid:
+                victim.signal(signal.SIGCONT)
+
+        # One of each role stays awake, to take the others' runs.
+        victim = self._victim()
+        if not victim or any(process.frozen for process in self._fleet.having(victim.role)):
+            return False
+        victim.signal(signal.SIGSTOP)
+        self._group.create_task(freeze(victim, victim.pid))
+        return True
+
+    def _fail(self, next_calls: list, faults: tuple) -> bool:
+        next_calls += self._dice.choices(faults, k=self._dice.randint(1, 8))
+        return True
+
+    def _cut(self, name: str) -> bool:
+        return self._dice.choice(self._fleet.wires[name]).cut() > 0
+
+    def _lose_a_commit(self) -> bool:
+        wire = self._dice.choice(self._fleet.wires["postgres"])
+        if wire.cut_before or wire.cut_after:
+            return False
+        setattr(wire, self._dice.choice(["cut_before", "cut_after", "cut_after"]), b"COMMIT")
+        return True
+
+    def _restart(self, name: str) -> bool:
+        async def restart(pause: float) -> None:
+            await asyncio.to_thread(self._fleet.services[name].stop)
+            await asyncio.sleep(pause)
+            await asyncio.to_thread(self._fleet.services[name].start)
+            self._restarting.remove(name)
+
+        if name in self._restarting:
+            return False
+        self._restarting.add(name)
+        self._group.create_task(restart(self._dice.uniform(0, 2)))
+        return True
