@@ -87,13 +87,15 @@ async def _welcome(runtime: "Runtime", url: str, *, has_key: bool) -> str:
     from headwaiter.storage import keys
 
     lines, write = [f'Serving "{line(runtime.team.name)}" at {url}'], runtime.database.write
-    first_key = None if has_key else await write(keys.create_first)
+    key_id, first_key = (None if has_key else await write(keys.create_first)) or (None, None)
     if first_key:
         lines.append(f"Admin key, shown only this once: {first_key}")
     # Output that nobody is watching ends up in a log, which is no place for a credential.
     if first_key or sys.stdout.isatty():
         expires_at = time.time() + SIGN_IN_HOURS * 3600
-        token = await write(lambda sql: keys.create_token(sql, "default", keys.Role.ADMIN, expires_at))
+        token = await write(
+            lambda sql: keys.create_token(sql, "default", keys.Role.ADMIN, expires_at, key_id=key_id)
+        )
         lines.append(f"Console (this link signs in for {SIGN_IN_HOURS} hours): {url}/#key={token}")
     else:
         lines.append(f"Console: {url}/")

@@ -46,11 +46,24 @@ class _Chat:
         if not known:
             return await begin(self.call, goal, self.user, thread=new_id("chat"), history=_turns(earlier))
         try:
-            return await begin(self.call, goal, self.user, thread=known["thread"])
+            unseen = await self._unseen_question(known["run_id"], last_reply=earlier[-1][1])
+            return unseen or await begin(self.call, goal, self.user, thread=known["thread"])
         except HeadwaiterError:
             # Nothing was accepted, so a second try may still continue that turn.
             await write(lambda sql: chats.keep(sql, transcript, known["run_id"]))
             raise
+
+    async def _unseen_question(self, run_id: str, last_reply: str) -> Run | None:
+        """A run that a reviewer let go on may ask for a confirmation between two turns.
+
+        The user's "ok" would approve what they were never shown, so the question is the reply instead.
+        """
+        runtime = self.call.runtime
+        if asked := await runtime.database.read(lambda sql: chats.confirmation(sql, run_id)):
+            run = await runtime.get(asked)
+            if asked != run_id or not (run.answer and last_reply.endswith(run.answer.strip())):
+                return run
+        return None
 
     async def remember(self, run: Run, reply: str) -> None:
         transcript = self._hash([*self.said, ("assistant", reply.strip())])
@@ -128,7 +141,7 @@ async def _stream(talk: _Chat, run: Run, *, with_usage: bool) -> web.StreamRespo
             elif isinstance(update, TextDelta):
                 answer += update.text
                 await say(content=update.text)
-        run = await runtime.get(run.id)
+        run = await runtime.wait(run.id)
         if not _reply(run).startswith(answer):
             await start_again()
         if rest := _reply(run).removeprefix(answer):

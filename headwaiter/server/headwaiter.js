@@ -110,6 +110,8 @@ export class Headwaiter extends EventTarget {
   #heartbeat;
   #pending = new Map();
   #runs = new Map();
+  /** How far the page had read each run that it left unfinished. */
+  #leftAt = new Map();
   #inbox = null;
 
   /** `key` is a key or token, or a function that gets a fresh one for each connection. */
@@ -129,7 +131,10 @@ export class Headwaiter extends EventTarget {
   /** Starts a run, and resolves to its stream. An answer to a confirmation gives that run's stream. */
   start(goal, options = {}) {
     return new Promise((resolve, reject) => {
-      const began = (run) => resolve(Object.assign(this.#runs.get(run.id) ?? this.#stream(run.id, 0), { run }));
+      const began = (run) => {
+        const stream = this.#runs.get(run.id) ?? this.#stream(run.id, this.#leftAt.get(run.id) ?? 0);
+        resolve(Object.assign(stream, { run }));
+      };
       this.#request("start", { goal, key: randomKey(), ...options }, began, reject);
     });
   }
@@ -176,9 +181,11 @@ export class Headwaiter extends EventTarget {
     const stream = new RunStream(id, after, () => {
       if (this.#runs.get(id) !== stream) return;
       this.#runs.delete(id);
+      this.#leftAt.set(id, stream.after);
       if (this.status === "open") this.request("unsubscribe", { run_id: id }).catch(() => {});
     });
     this.#runs.set(id, stream);
+    this.#leftAt.delete(id);
     return stream;
   }
 

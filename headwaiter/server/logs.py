@@ -2,11 +2,11 @@
 
 import logging
 import os
+import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from logging.handlers import QueueHandler, QueueListener
 from queue import SimpleQueue
 
 import orjson
@@ -20,6 +20,8 @@ from headwaiter.storage.keys import SECRET
 
 log = logging.getLogger("headwaiter")
 
+MOST_UNWRITTEN = 50_000
+LAST_LINES_SECONDS = 2
 _FACTS = ("run_id", "trace_id", "tenant", "item_id", "kind", "status", "ms", "traceback")
 
 
@@ -66,19 +68,39 @@ def _log_milestones(state: State, events: list[Event]) -> None:
             log.info(event.type, extra=facts)
 
 
+class _Outlet(logging.Handler):
+    """A thread writes to standard error, so a reader that stalls holds up neither a run nor the exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines = SimpleQueue[bytes]()
+        self._writer = threading.Thread(target=self._write, name="headwaiter-log", daemon=True)
+        self._writer.start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._lines.qsize() < MOST_UNWRITTEN:
+            self._lines.put(f"{self.format(record)}\n".encode())
+
+    def finish(self) -> None:
+        self._lines.put(b"")
+        self._writer.join(LAST_LINES_SECONDS)
+
+    def _write(self) -> None:
+        while line := self._lines.get():
+            with suppress(OSError):
+                os.write(2, line)
+
+
 @contextmanager
 def json_logs(level: str) -> Iterator[JsonLines]:
-    """A thread writes them to standard error, so that a slow reader of the log holds up no run."""
-    lines, queue = JsonLines(), SimpleQueue[logging.LogRecord]()
-    sender, writer = QueueHandler(queue), QueueListener(queue, logging.StreamHandler())
-    sender.setFormatter(lines)
-    logging.basicConfig(handlers=[sender], level=logging.WARNING, force=True)
+    lines, outlet = JsonLines(), _Outlet()
+    outlet.setFormatter(lines)
+    logging.basicConfig(handlers=[outlet], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     log.handlers.clear()
     log.propagate = True
     log.setLevel(level.upper())
-    writer.start()
     try:
         yield lines
     finally:
-        writer.stop()
+        outlet.finish()

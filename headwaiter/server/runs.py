@@ -19,7 +19,7 @@ from headwaiter.storage.runs import Scope
 
 async def start(call: Call, wait: float = 0, **fields: Any) -> object:
     """Start a run. If its thread waits for the user to confirm something, the goal answers that."""
-    return show_run(call.caller, await _after(call, await begin(call, **fields), wait))
+    return show_run(call.caller, await waited(call, await begin(call, **fields), wait))
 
 
 async def begin(call: Call, goal: str, user: str | None = None, **options: Any) -> Run:
@@ -40,10 +40,10 @@ def acting_for(caller: Caller, user: str | None) -> str | None:
 async def get(call: Call, run_id: str, wait: float = 0) -> object:
     """Read a run."""
     run = await call.runtime.get(run_id, scope=call.caller.scope)
-    return show_run(call.caller, await _after(call, run, wait))
+    return show_run(call.caller, await waited(call, run, wait))
 
 
-async def _after(call: Call, run: Run, seconds: float) -> Run:
+async def waited(call: Call, run: Run, seconds: float) -> Run:
     """A wait that is cut short is no error: the caller must still learn that its run was accepted."""
     if seconds:
         with suppress(Unavailable, Busy):

@@ -52,7 +52,11 @@ def responder(operations: Mapping[str, Operation], runtime: Runtime, gate: Gate)
             async with gate.stay(caller):
                 await Connection(socket, Call(runtime, gate, caller, request), operations).serve()
         except HeadwaiterError as error:
-            await _close(socket, request, error)
+            await _close(socket, error)
+        finally:
+            # Closing waits for what is buffered, which a reader that has stalled would never take.
+            if request.transport and request.transport.get_write_buffer_size():
+                request.transport.abort()
         return socket
 
     return respond
@@ -76,13 +80,10 @@ async def _authenticate(socket: web.WebSocketResponse, gate: Gate) -> Caller:
     return caller
 
 
-async def _close(socket: web.WebSocketResponse, request: web.Request, error: HeadwaiterError) -> None:
-    try:
+async def _close(socket: web.WebSocketResponse, error: HeadwaiterError) -> None:
+    with suppress(TimeoutError):
         async with asyncio.timeout(CLOSE_SECONDS):
             await socket.close(code=CLOSE_CODES[error.code], message=str(error).encode()[:120])
-    except TimeoutError:
-        if request.transport:
-            request.transport.abort()
 
 
 async def _send(socket: web.WebSocketResponse, frame: object) -> None:
@@ -193,7 +194,7 @@ class Connection:
 async def start(call: Call, connection: Connection, wait: float = 0, **fields: Any) -> object:
     """Start a run and subscribe to it."""
     connection.check_room()
-    run = await runs.begin(call, **fields)
+    run = await runs.waited(call, await runs.begin(call, **fields), wait)
     # The goal may have answered a confirmation in a run that this connection already follows.
     if not connection.follows(run.id):
         connection.follow_run(run.id, 0)

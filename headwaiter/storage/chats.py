@@ -1,5 +1,6 @@
 """Finds the thread that a chat client's messages belong to."""
 
+from headwaiter.storage import runs
 from headwaiter.storage.database import Row, Sql
 
 
@@ -11,3 +12,9 @@ async def take(sql: Sql, transcript: str) -> Row | None:
 
 async def keep(sql: Sql, transcript: str, run_id: str) -> None:
     await sql("keep_chat", transcript=transcript, run_id=run_id)
+
+
+async def confirmation(sql: Sql, run_id: str) -> str | None:
+    """The run in this run's thread that waits for its user to confirm something."""
+    lane = (await runs.find(sql, run_id, runs.Scope()))["lane"]
+    return next((row["run_id"] for row in await sql("confirmation", lane=lane)), None)

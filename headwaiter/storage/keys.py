@@ -78,10 +78,10 @@ async def create(sql: Sql, tenant: str, role: Role, name: str | None = None) -> 
     return id, secret
 
 
-async def create_first(sql: Sql) -> str | None:
-    """An admin key's secret, if the database has never had a key."""
+async def create_first(sql: Sql) -> tuple[str, str] | None:
+    """An admin key, if the database has never had a key."""
     await sql("lock_lane", lane="first key")
-    return None if await sql("api_keys") else (await create(sql, "default", Role.ADMIN, "admin"))[1]
+    return None if await sql("api_keys") else await create(sql, "default", Role.ADMIN, "admin")
 
 
 async def listed(sql: Sql) -> list[Key]:

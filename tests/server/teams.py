@@ -12,7 +12,7 @@ PRIVATE = "PRIVATE"
 
 
 class Desk:
-    """Goals: "look", "refund" (for a reviewer), "move" (the user confirms), "hold", "ask"; else an echo."""
+    """A goal's first word picks the script. A refund waits for a reviewer, and a move for the user."""
 
     def __init__(self):
         self.written = []
@@ -27,6 +27,11 @@ class Desk:
             "look": [look, finish("It has shipped.")],
             "refund": [look, call("refund", note=f"{PRIVATE}-note"), finish("Refund settled.")],
             "move": [look, call("move", street="1 Sample Road"), finish("Move settled.")],
+            "both": [
+                call("refund", note="first"),
+                call("move", street="2 Sample Road"),
+                finish("Both settled."),
+            ],
             "hold": [call("hold", label=goal), finish("Held.")],
             "ask": [finish("Which order?", status="need_input"), finish("Thank you.")],
         }.get(goal.split()[0], [finish(f"You said: {goal}")])

@@ -41,12 +41,12 @@ async def test_a_customer_confirms_a_reviewer_decides_and_an_expired_token_is_re
             """async (admin) => {
               const team = new Headwaiter({ key: freshToken }), staff = new Headwaiter({ key: admin });
               const seen = {};
-              const move = await team.start("move", { thread: "t" });
-              for await (const event of move) {
-                if (event.type !== "run.waiting") continue;
-                seen.same = move === (await team.start("yes", { thread: "t" }));
+              for (const goal of ["move", "yes"]) {
+                for await (const event of await team.start(goal, { thread: "t" })) {
+                  seen[goal] = event.answer;
+                  if (event.type === "run.waiting") break;
+                }
               }
-              seen.move = move.text;
 
               const inbox = staff.watchInbox(), refund = await team.start("refund");
               await new Promise((dropped) => team.addEventListener("status", dropped, { once: true }));
@@ -69,7 +69,8 @@ async def test_a_customer_confirms_a_reviewer_decides_and_an_expired_token_is_re
             ADMIN,
         )
     errors = ["not_found", "too_large", "not_found", "unauthorized"]
-    assert seen == {"same": True, "move": "Move settled.", "refund": "Refund settled.", "errors": errors}
+    answers = {"move": "Move to 1 Sample Road?", "yes": "Move settled.", "refund": "Refund settled."}
+    assert seen == answers | {"errors": errors}
     assert desk.written == ["move", "refund"]
 
 

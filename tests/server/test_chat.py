@@ -100,6 +100,15 @@ async def test_another_caller_or_user_cannot_answer_a_confirmation_by_copying_th
     assert await chat.say("yes") == "Move settled."
 
 
+async def test_an_ok_does_not_approve_a_confirmation_that_was_never_shown(server, client, desk):
+    chat = Chat(client)
+    await chat.say("both")
+    await server.runtime.resolve((await server.runtime.inbox())[0].id, "approve")
+    await server.runtime.wait(chat.run_id)
+    assert (await chat.say("ok"), desk.written) == ("Move to 2 Sample Road?", ["refund"])
+    assert (await chat.say("ok"), desk.written) == ("Both settled.", ["refund", "move"])
+
+
 async def test_a_turn_that_was_refused_can_be_sent_again(client):
     chat = Chat(client)
     await chat.say("move")
