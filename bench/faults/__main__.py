@@ -1,5 +1,6 @@
 """`python -m bench.faults`: the long form. The short one is tests/acceptance/test_faults.py."""
 
+import logging
 import sys
 import tempfile
 from collections import Counter
@@ -28,6 +29,7 @@ from headwaiter.storage.claims import LEASE_SECONDS
 def main(setups, runs, faults, seed, lease, keep) -> None:
     """Break things while runs are under way, then check the promises. Exits 1 if one was broken."""
     allow_many_sockets()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     columns, problems = [], []
     with tempfile.TemporaryDirectory() as scratch:
         for setup in setups:

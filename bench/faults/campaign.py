@@ -1,6 +1,7 @@
 """One campaign on one set-up. The seed fixes the work and the deck of faults, but not their timing."""
 
 import asyncio
+import logging
 import random
 import time
 from collections import Counter
@@ -21,7 +22,11 @@ from headwaiter.storage import keys
 from headwaiter.storage.claims import LEASE_SECONDS
 from headwaiter.storage.connect import connect
 
+log = logging.getLogger(__name__)
+
 AT_ONCE = 150
+SPARE = 4
+"""The faults end a little before the runs do, so that those which lie in wait are set off."""
 SETTLE_SECONDS = 240
 """With no customer served for this long, the campaign stops, and the checker says who was left waiting."""
 
@@ -79,9 +84,13 @@ async def _serve(customers: list[Customer], havoc: Havoc, faults: int, dice: ran
         for number, customer in enumerate(customers, 1):
             await thin_out(AT_ONCE - 1)
             waiting.add(asyncio.create_task(customer.be_served()))
-            while havoc.struck.total() < number * faults // len(customers):
+            while havoc.struck.total() < min(faults, number * (faults + SPARE) // len(customers)):
                 await asyncio.sleep(dice.uniform(0.05, 0.6))
-                await havoc.strike()
+                havoc.strike()
+                if havoc.needs_work:
+                    break
+            if number % 100 == 0:
+                log.info("%d runs begun, %d under way, %d faults", number, len(waiting), havoc.struck.total())
         await thin_out(0)
     except TimeoutError:
         pass

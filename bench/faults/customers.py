@@ -35,7 +35,7 @@ class Customer:
             with suppress(*OUT_OF_REACH):
                 await self._follow()
             if not order.served:
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(self._dice.random())
 
     async def _follow(self) -> None:
         order, text = self._order, ""
@@ -108,7 +108,7 @@ class Customer:
                         return await reply.json() if reply.ok else {}
                     if reply.status not in (429, 503):
                         self._order.complaints.append(f"{method} {path}: {await reply.text()}")
-            await asyncio.sleep(0.2)
+            await asyncio.sleep(self._dice.random())
 
     @property
     def _last_seen(self) -> int:

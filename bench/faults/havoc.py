@@ -32,15 +32,19 @@ class Havoc:
         if "postgres" in fleet.wires:
             self._faults["lose a commit or its reply"] = (3, self._lose_a_commit)
 
-    async def strike(self) -> None:
-        """Faults are dealt from a shuffled deck, so that even a short campaign meets each of them."""
+    def strike(self) -> None:
+        """The first fault that can strike now, from a shuffled deck: even a short campaign meets them all."""
         if not self._deck:
             self._deck = [name for name, (copies, _) in self._faults.items() for _ in range(copies)]
             self._dice.shuffle(self._deck)
-        name = self._deck.pop()
-        while not self._faults[name][1]():
-            await asyncio.sleep(0.1)
-        self.struck[name] += 1
+        if name := next((name for name in self._deck if self._faults[name][1]()), None):
+            self._deck.remove(name)
+            self.struck[name] += 1
+
+    @property
+    def needs_work(self) -> bool:
+        """A kill lies in wait for a write."""
+        return bool(self._world.at_next_write)
 
     def unspent(self) -> Counter[str]:
         """Call off the faults that still lie in wait, and count them."""
@@ -60,9 +64,15 @@ class Havoc:
         return self._dice.choice([process for process in self._fleet.processes if process.is_well] or [None])
 
     def _signal(self, number: signal.Signals) -> bool:
-        if victim := self._victim():
-            victim.signal(number)
-        return bool(victim)
+        if self._is_one_down() or not (victim := self._victim()):
+            return False
+        victim.signal(number)
+        return True
+
+    def _is_one_down(self) -> bool:
+        """Processes end one at a time, or on a slow machine they would do nothing but start."""
+        starting = any(not process.ready.is_set() for process in self._fleet.processes)
+        return starting or bool(self._world.at_next_write)
 
     def _kill_in_a_write(self) -> bool:
         def kill(pid: int) -> None:
@@ -71,6 +81,8 @@ class Havoc:
             else:  # It has died already, so the next writer does.
                 self._world.at_next_write.append(kill)
 
+        if self._is_one_down():
+            return False
         self._world.at_next_write.append(kill)
         return True
 

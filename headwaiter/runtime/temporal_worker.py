@@ -7,7 +7,7 @@ from datetime import timedelta
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner, Worker
 
 from headwaiter.errors import Unavailable
@@ -50,13 +50,15 @@ class Activities:
         try:
             await self._advance(run_id, epoch)
             return
-        except Unavailable:
+        except (Unavailable, asyncio.CancelledError):
             pass
         except Exception as error:  # noqa: BLE001 - logged here, since its text must stay out of the history
             log_fault("Claiming a run", error, run_id)
         finally:
             beating.cancel()
-        raise ApplicationError("The run could not be claimed. See the worker's log.")
+        raise ApplicationError(
+            "The worker could not see this through.", category=ApplicationErrorCategory.BENIGN
+        )
 
     async def _advance(self, run_id: str, epoch: int) -> None:
         runtime = self._runtime

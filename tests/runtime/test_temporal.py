@@ -110,7 +110,7 @@ async def test_a_fault_is_tried_again_and_its_text_stays_out_of_the_history(flee
         worker.advance = fail_once
         run = await server.run("Hi")
         history = await histories(temporal, run.id, [0])
-    assert run.answer == "Hello." and b"could not be claimed" in history and b"card 4242" not in history
+    assert run.answer == "Hello." and b"see this through" in history and b"card 4242" not in history
 
 
 @pytest.mark.parametrize(
