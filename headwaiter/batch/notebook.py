@@ -1,7 +1,8 @@
 """Everything that a job has paid for. It is noted as it arrives, and read back when the job goes on."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any
 
 from headwaiter.batch.files import Severity
@@ -21,6 +22,9 @@ class Answer:
     """From the text itself. Empty if the model's quote is not there."""
     turn: int = 0
     """The number of the request, in the order of sending."""
+
+
+_FIELDS = attrgetter(*(field.name for field in fields(Answer)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +50,7 @@ class Notebook:
 
     def add_answers(self, answers: Mapping[str, Answer]) -> None:
         if answers:
-            self._add({"answers": [(self._places[text], *astuple(one)) for text, one in answers.items()]})
+            self._add({"answers": [(self._places[text], *_FIELDS(one)) for text, one in answers.items()]})
 
     def add_check(self, check: Check) -> None:
         labels = [(self._places[text], label) for text, label in check.labels.items()]
@@ -62,7 +66,7 @@ class Notebook:
     def _read(self, note: Note) -> None:
         match note:
             case {"answers": rows}:
-                self.answers.update((self._texts[place], Answer(*fields)) for place, *fields in rows)
+                self.answers.update((self._texts[place], Answer(*said)) for place, *said in rows)
             case {"check": turn, "labels": rows}:
                 self.checks.append(Check(turn, {self._texts[place]: label for place, label in rows}))
             case {"advice": label, "summary": summary, "actions": actions}:

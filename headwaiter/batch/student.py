@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from headwaiter.text.calibration import USUAL_SHARPNESS, Floats, Indices, best_guesses, fit_sharpness
-from headwaiter.text.classifier import RIDGE, Likeness, blocks, choose_spelling, inverse_root
+from headwaiter.text.classifier import Likeness, blocks, inverse_root, tune
 from headwaiter.text.embedder import Vectors
 
 LANDMARKS = 1_500
@@ -15,6 +15,8 @@ LANDMARKS = 1_500
 POOL = 16_000
 CALIBRATION_ROWS = 2_000
 GRADES = 4
+# Keeps landmarks that are nearly the same from making their likenesses singular.
+JITTER = 0.005
 # A row whose scores for the two highest grades add up to this looks severe. It errs towards asking.
 SEVERE = 0.25
 UNKNOWN = -1
@@ -41,10 +43,10 @@ class Student:
     ) -> None:
         self._texts, self._vectors, self._label_count = texts, vectors, label_count
         known = np.flatnonzero(labels != UNKNOWN)[:LANDMARKS]
-        spelling = choose_spelling([texts[index] for index in known], self._floats(known), labels[known])
+        spelling, self._ridge = tune([texts[index] for index in known], self._floats(known), labels[known])
         landmarks = texts[:LANDMARKS], self._floats(slice(LANDMARKS))
         self._likeness = Likeness(*landmarks, spelling)
-        self._whiten = inverse_root(self._likeness.of(*landmarks), RIDGE / 10).T
+        self._whiten = inverse_root(self._likeness.of(*landmarks), JITTER).T
         self.pool = min(POOL, len(texts))
         self._features = np.empty((self.pool, len(self._whiten)), dtype=np.float32)
         for block in blocks(self.pool):
@@ -65,7 +67,7 @@ class Student:
             targets = np.hstack([_one_hot(labels[block], self._label_count), _one_hot(grades[block], GRADES)])
             self._gram += features.T @ features
             self._moments += features.T @ targets
-        self._root = inverse_root(self._gram.copy(), RIDGE)
+        self._root = inverse_root(self._gram.copy(), self._ridge)
         self._weights = self._root.T @ (self._root @ self._moments)
         learnt = np.flatnonzero(self._labels != UNKNOWN)[:CALIBRATION_ROWS]
         self._sharpness, _ = fit_sharpness(self._held_out(learnt), self._labels[learnt])

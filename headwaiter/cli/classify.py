@@ -59,6 +59,7 @@ class Destinations:
 @click.option(
     "--price", type=float, nargs=2, metavar="IN OUT", help="Dollars a million tokens, for an unlisted model."
 )
+@click.option("--concurrency", type=int, metavar="N", help="The most requests at once.  [default: 40]")
 @db_option
 @json_option
 def command(
@@ -69,6 +70,7 @@ def command(
     out: Path | None,
     report: Path | None,
     price: tuple[float, float] | None,
+    concurrency: int | None,
     db: str | None,
     as_json: bool,
     **options: Any,
@@ -92,7 +94,7 @@ def command(
     if proposal and proposal.exists():
         _say(f"Using the labels in {proposal}. Delete it to have new ones proposed.")
         labels, proposal = proposal, None
-    chosen = Model(model, price=price) if price and model and model != NO_MODEL else model or NO_MODEL
+    chosen = Model(model, price=price, concurrency=concurrency) if model and model != NO_MODEL else NO_MODEL
     order = read_order(file, labels, examples, model=chosen, **options)
     destinations = Destinations(out, report or out.parent / f"{out.stem}.html", proposal)
     try:

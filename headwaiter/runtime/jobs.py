@@ -32,6 +32,7 @@ from headwaiter.storage import jobs
 from headwaiter.storage.database import Row
 from headwaiter.storage.ids import new_id
 from headwaiter.storage.runs import Page, Scope
+from headwaiter.supervisor.learning.thresholds import Thresholds
 from headwaiter.supervisor.loop import Supervisor
 
 if TYPE_CHECKING:
@@ -231,7 +232,7 @@ class NoTeam:
     """For a `Runtime` that only runs jobs."""
 
     name = "classify"
-    notify: Sequence[Any] = ()
+    notify: Sequence[Callable[..., Any]] = ()
     alarms: Sequence[Callable[..., Any]] = ()
 
     def models(self) -> dict[str, Model]:
@@ -243,5 +244,10 @@ class NoTeam:
             redact = Redactor(secrets_in(os.environ))
             office = Office(gateway=gateway, limits=Limits(), redact=redact)
             yield Supervisor(
-                office=office, posts={}, stages={}, version="", waiting_reply="The job is paused."
+                office=office,
+                thresholds=Thresholds(self.name, "", [], office.limits),
+                posts={},
+                stages={},
+                version="",
+                waiting_reply="The job is paused.",
             )

@@ -13,7 +13,8 @@ from headwaiter.text.features import Ngrams
 
 # Fitting holds one float for each pair of examples: 576 MB at this many.
 MAX_EXAMPLES = 12_000
-RIDGE = 0.05
+# The larger suits examples whose labels are often wrong or debatable.
+RIDGES = (0.05, 0.3)
 STEEPNESS = 2.0
 # How much spelling may count against meaning. It helps most in a language that the embedder knows little.
 SPELLINGS = (0.15, 0.5, 0.85)
@@ -71,8 +72,9 @@ class Classifier:
     """
 
     def __init__(self, texts: Sequence[str], vectors: Vectors, labels: Indices, hints: int = 0) -> None:
-        self._likeness = Likeness(texts, vectors, choose_spelling(texts, vectors, labels, hints))
-        self._weights, held_out = _fit(self._likeness.of(texts, vectors), labels)
+        spelling, ridge = tune(texts, vectors, labels, hints)
+        self._likeness = Likeness(texts, vectors, spelling)
+        self._weights, held_out = _fit(self._likeness.of(texts, vectors), labels, ridge)
         truth = labels[hints:]
         self._sharpness, _ = fit_sharpness(held_out[hints:], truth)
         guessed, confidence = best_guesses(held_out[hints:], self._sharpness)
@@ -92,18 +94,19 @@ class Classifier:
         return Guesses(labels, confidence, (confidence >= line) & np.isin(labels, self._checked), nearest)
 
 
-def choose_spelling(texts: Sequence[str], vectors: Vectors, labels: Indices, hints: int = 0) -> float:
-    """The weight of spelling under which a sample of the examples best predict one another."""
+def tune(texts: Sequence[str], vectors: Vectors, labels: Indices, hints: int = 0) -> tuple[float, float]:
+    """The weight of spelling and the ridge under which a sample of the examples best predict one another."""
     trial = hints + np.random.default_rng(0).permutation(len(texts) - hints)[:TRIAL_EXAMPLES]
     if len(np.unique(labels[trial])) == len(trial):
-        return SPELLINGS[0]
+        return SPELLINGS[0], RIDGES[0]
     sample = [texts[index] for index in trial]
-
-    def loss(spelling: float) -> float:
+    losses = {}
+    for spelling in SPELLINGS:
         likeness = Likeness(sample, vectors[trial], spelling).of(sample, vectors[trial])
-        return fit_sharpness(_fit(likeness, labels[trial])[1], labels[trial])[1]
-
-    return min(SPELLINGS, key=loss)
+        for ridge in RIDGES:
+            _, held_out = _fit(likeness.copy(), labels[trial], ridge)
+            _, losses[spelling, ridge] = fit_sharpness(held_out, labels[trial])
+    return min(losses, key=losses.__getitem__)
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -126,9 +129,9 @@ def inverse_root(matrix: Floats, ridge: float) -> Floats:
     return matrix
 
 
-def _fit(likeness: Floats, labels: Indices) -> tuple[Floats, Floats]:
+def _fit(likeness: Floats, labels: Indices, ridge: float) -> tuple[Floats, Floats]:
     """The weights, and the scores that each example would get if it alone were left out."""
     targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    root = inverse_root(likeness, RIDGE)
+    root = inverse_root(likeness, ridge)
     weights = root.T @ (root @ targets)
     return weights, targets - weights / np.einsum("ij,ij->j", root, root)[:, None]

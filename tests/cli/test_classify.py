@@ -57,7 +57,7 @@ async def test_after_an_interruption_the_same_command_pays_for_no_finished_row(f
             return {"rows": knows(asked)["rows"][1:]}
         if len(rows_of(asked)) == 1:
             asked_again.set()
-        await asyncio.Event().wait()
+        return await asyncio.Event().wait()
 
     async with scripted(drops_a_row_then_hangs).serve() as server:
         process = await launch(folder, *WITH_MODEL, OPENAI_BASE_URL=server.url)
