@@ -3,7 +3,9 @@
 import os
 import shlex
 import sys
+import threading
 import time
+import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
@@ -44,6 +46,7 @@ _POSITIVE = click.IntRange(min=1)
     help="Only accept and stream. `headwaiter worker` processes do the work.",
 )
 @log_level_option
+@click.option("--open", "open_console", is_flag=True, help="Open the console in a browser, signed in.")
 @click.option("--reload", is_flag=True, help="Restart when a Python file changes. For development.")
 @db_option
 def command(
@@ -70,7 +73,9 @@ def command(
 
 
 @asynccontextmanager
-async def _serve(runtime: "Runtime", temporal: str | None, **options: Any) -> AsyncIterator[str]:
+async def _serve(
+    runtime: "Runtime", temporal: str | None, open_console: bool, **options: Any
+) -> AsyncIterator[str]:
     from headwaiter.runtime.temporal import relaying
     from headwaiter.server.app import serving
 
@@ -79,10 +84,10 @@ async def _serve(runtime: "Runtime", temporal: str | None, **options: Any) -> As
         relaying(runtime, temporal) if temporal else nullcontext(),
         serving(runtime, admin_key=admin_key, **options) as url,
     ):
-        yield await _welcome(runtime, url, has_key=bool(admin_key))
+        yield await _welcome(runtime, url, has_key=bool(admin_key), open_console=open_console)
 
 
-async def _welcome(runtime: "Runtime", url: str, *, has_key: bool) -> str:
+async def _welcome(runtime: "Runtime", url: str, *, has_key: bool, open_console: bool) -> str:
     from headwaiter.cli.screen import line
     from headwaiter.storage import keys
 
@@ -91,12 +96,14 @@ async def _welcome(runtime: "Runtime", url: str, *, has_key: bool) -> str:
     if first_key:
         lines.append(f"Admin key, shown only this once: {first_key}")
     # Output that nobody is watching ends up in a log, which is no place for a credential.
-    if first_key or sys.stdout.isatty():
+    if first_key or open_console or sys.stdout.isatty():
         expires_at = time.time() + SIGN_IN_HOURS * 3600
         token = await write(
             lambda sql: keys.create_token(sql, "default", keys.Role.ADMIN, expires_at, key_id=key_id)
         )
         lines.append(f"Console (this link signs in for {SIGN_IN_HOURS} hours): {url}/#key={token}")
+        if open_console and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[f"{url}/#key={token}"], daemon=True).start()
     else:
         lines.append(f"Console: {url}/")
     if not any(post.mind.model for post in runtime.supervisor.posts.values()):

@@ -15,6 +15,8 @@ POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+POLICIES = {"/console/report.html": POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")}
+"""A job's report carries its own styles, and the frame that shows it inherits its page's policy."""
 DEFAULT_HEADERS = {
     "Content-Security-Policy": POLICY,
     "X-Content-Type-Options": "nosniff",
@@ -33,14 +35,16 @@ def static_routes() -> list[web.RouteDef]:
     # Python's own table: the system's may call JavaScript plain text.
     types = mimetypes.MimeTypes()
     return [
-        web.get(path, _fixed(file.read_bytes(), types.guess_type(file.name)[0]))
+        web.get(path, _fixed(file.read_bytes(), types.guess_type(file.name)[0], POLICIES.get(path, POLICY)))
         for path, file in files.items()
     ]
 
 
-def _fixed(body: bytes, media_type: str | None) -> Respond:
+def _fixed(body: bytes, media_type: str | None, policy: str) -> Respond:
     async def respond(request: web.Request) -> web.StreamResponse:
-        return web.Response(body=body, content_type=media_type, charset="utf-8")
+        return web.Response(
+            body=body, content_type=media_type, charset="utf-8", headers={"Content-Security-Policy": policy}
+        )
 
     return respond
 

@@ -11,6 +11,7 @@ from playwright.async_api import async_playwright
 from tests.server.harness import ADMIN, Process, served
 from tests.server.teams import Story
 
+pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run"]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import resource
 import subprocess
@@ -16,6 +17,8 @@ from tests.server.harness import ADMIN, ROOT, Process, eventually, seqs, text_of
 from tests.server.teams import PRIVATE, Story
 
 DESK, STORY = "tests.server.teams:team", "tests.server.teams:story"
+# These are slow, and none is about the kind of database.
+pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 
 
 def run_program(name, *arguments, cwd=ROOT):
@@ -102,8 +105,6 @@ async def test_sigterm_tells_clients_to_come_back_and_the_run_goes_on_at_the_nex
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sets another process's file-size limit")
 async def test_a_full_disk_is_a_503_that_loses_nothing_and_passes_when_there_is_room(db, tmp_path):
-    if "://" in db:
-        pytest.skip("the limit is on the server's own files")
     with Process(DESK, db, tmp_path) as server:
         room = Path(f"{db}-wal").stat().st_size + 600_000
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
@@ -125,6 +126,17 @@ async def test_a_full_disk_is_a_503_that_loses_nothing_and_passes_when_there_is_
         for id in accepted:
             assert (await server.ok(f"GET /v1/runs/{id}?wait=60"))["answer"] == "It has shipped."
         assert len((await server.ok("GET /v1/runs?limit=1000"))["data"]) == len(accepted)
+
+
+async def test_a_log_that_nobody_reads_holds_up_neither_requests_nor_the_exit(db, tmp_path):
+    os.mkfifo(tmp_path / "serve.log")
+    unread = os.open(tmp_path / "serve.log", os.O_RDONLY | os.O_NONBLOCK)
+    with Process(DESK, db, tmp_path) as server:
+        for _ in range(600):  # More lines than a pipe holds.
+            await server.ok("GET /v1/me")
+        server.process.terminate()
+        assert server.process.wait() == 0
+    os.close(unread)
 
 
 async def test_schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_document(db, tmp_path):
