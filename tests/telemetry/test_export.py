@@ -23,9 +23,9 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def shop(db):
+def shop(tmp_path):
     def process(act, **variables):
-        command = [sys.executable, "-m", "tests.telemetry.shop", db, act]
+        command = [sys.executable, "-m", "tests.telemetry.shop", tmp_path / "headwaiter.db", act]
         done = subprocess.run(
             command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True, timeout=120
         )

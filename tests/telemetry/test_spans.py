@@ -38,6 +38,12 @@ class Spans(InMemorySpanExporter):
 
 
 @pytest.fixture
+def db(tmp_path):
+    """One kind of database will do, as these spans do not depend on it."""
+    return str(tmp_path / "headwaiter.db")
+
+
+@pytest.fixture
 def spans(monkeypatch):
     provider, exporter = TracerProvider(shutdown_on_exit=False), Spans()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
@@ -143,7 +149,13 @@ async def test_a_task_that_times_out_names_the_call_that_held_it_up(db, spans):
     assert spans.one("execute_tool hang")["error.type"] == "timeout"
 
 
-async def test_a_process_that_stops_exports_its_share_and_the_next_does_not_repeat_it(db, spans):
+@pytest.fixture(params=["db", "postgres_db"])
+def either_db(request):
+    return request.getfixturevalue(request.param)
+
+
+async def test_a_process_that_stops_exports_its_share_and_the_next_does_not_repeat_it(either_db, spans):
+    db = either_db
     entered = asyncio.Event()
     async with Runtime(hanging(entered, read_only=True), db) as runtime:
         run = await runtime.start("Hang")
@@ -162,6 +174,17 @@ async def test_feedback_joins_the_trace_of_a_run_that_has_ended(db, spans):
         await runtime.wait(run.id)
     assert "  feedback" in spans.outline()
     assert spans.one("feedback")["gen_ai.evaluation.score.label"] == "bad"
+
+
+async def test_a_fork_has_a_trace_of_its_own_without_what_it_copied(db, spans):
+    async with Runtime(make_team(), db) as runtime:
+        parent = await runtime.run(GOAL)
+        spans.clear()
+        fork = await runtime.fork(parent.id, (await until(runtime, parent.id, "plan.made")).seq)
+        await runtime.wait(fork.id)
+    assert "  plan" not in spans.outline() and "  invoke_agent orders" in spans.outline()
+    assert spans.one("invoke_workflow shop")["headwaiter.run.parent"] == parent.id
+    assert fork.trace_id != parent.trace_id
 
 
 async def test_a_callers_traceparent_is_continued(db, spans):
