@@ -81,6 +81,7 @@ class Floor:
         task = asyncio.create_task(work)
         self._errands.add(task)
         task.add_done_callback(self._errands.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Its asker may have gone.
         return asyncio.shield(task)
 
     async def seat(self, state: State, store: Callable[[str | None], Awaitable[bool]]) -> None:
