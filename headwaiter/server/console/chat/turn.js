@@ -1,0 +1,159 @@
+/** One run in a conversation: the goal, the team at work, what it asks, and its answer. */
+
+import { kindOf } from "../inbox/kinds.js";
+import { isAtLeast, me, team } from "../session.js";
+import { Story } from "../story.js";
+import { fill, h, keyed, throttled } from "../ui/dom.js";
+import { asText, duration, words } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
+import { follow, link } from "../ui/page.js";
+import { button, dialog, facts, field, form, iconButton, prose, toast } from "../ui/parts.js";
+import { taskCard, taskFacts } from "./tasks.js";
+
+const STAGES = { guard: "Checking", plan: "Planning", write_up: "Writing the answer", review: "Reviewing" };
+
+export class Turn extends HTMLElement {
+  #story = new Story();
+
+  constructor(stream, signal) {
+    super();
+    this.runId = stream.id;
+    const [goal, tasks, between, state] = [
+      h("div"),
+      h("ul.tasks", { "aria-label": "Tasks" }),
+      h("div.between"),
+      h("div"),
+    ];
+    const answer = h("p.prose.answer", { dir: "auto", "aria-live": "polite" });
+    const showGoal = keyed(
+      goal,
+      (event) => said(event.goal),
+      (event) => event.seq,
+    );
+    const showTasks = keyed(tasks, taskCard);
+    const showBetween = keyed(between, (part) => (part.kind ? this.#item(part) : said(part.text)));
+    const showState = keyed(state, (now) => this.#state(now));
+    const render = throttled(() => {
+      const story = this.#story;
+      showGoal(story.events.slice(0, 1));
+      showTasks(story.work.map((task) => taskFacts(story, task)));
+      showBetween(this.#exchanges());
+      const text = stream.text || (story.status === "waiting" && !this.#confirmation ? story.meanwhile : "");
+      // A screen reader waits for the whole answer.
+      answer.ariaBusy = story.busy;
+      if (text !== answer.textContent) fill(answer, text);
+      const stage = [...story.tasks.values()].find((task) => task.stage && task.status === "running")?.stage;
+      showState([{ status: story.status, stage }]);
+    }, 50);
+    fill(this, goal, tasks, between, answer, state);
+    follow(stream, signal, (event) => {
+      if (event.seq) this.#story.add(event);
+      render();
+    }).catch((error) => this.append(h("p.note.bad", { role: "alert" }, error.message)));
+  }
+
+  /** Whether the user's next words belong to this run. */
+  get listens() {
+    return this.#story.busy || Boolean(this.#confirmation);
+  }
+
+  get #confirmation() {
+    return this.#story.open.find((item) => item.approver === "user");
+  }
+
+  /** What passed between the goal and the answer, in order. */
+  #exchanges() {
+    return this.#story.events.flatMap((event) => {
+      if (event.type === "user.sent") return [{ seq: event.seq, text: event.text }];
+      return event.type === "inbox.opened" && event.item.kind !== "audit"
+        ? [this.#story.items.get(event.item.id)]
+        : [];
+    });
+  }
+
+  #item(item) {
+    if (item.approver === "user") return confirmation(item);
+    const { closed } = item;
+    const outcome = closed?.action ? `${closed.by} chose to ${closed.action}` : "no longer needed";
+    return h(
+      `p.referral.${closed ? "soft" : "open"}`,
+      icon("person"),
+      h("span", `${kindOf(item).title}: `, closed ? outcome : "waiting for a reviewer"),
+      !closed && h("a", { href: link("inbox", item.id) }, "Decide"),
+    );
+  }
+
+  #state({ status, stage }) {
+    const story = this.#story;
+    const timeline = isAtLeast("client") && h("a", { href: link("runs", this.runId) }, "Timeline");
+    const stop = button("Stop", () => team.cancel(this.runId), "quiet");
+    if (story.busy)
+      return h(
+        "footer",
+        h("span.status.live", STAGES[stage] ?? (status === "queued" ? "Starting" : "Working")),
+        stop,
+      );
+    if (!story.ended) return h("footer", stop, timeline);
+    const ending = { cancelled: "Stopped", failed: `Failed: ${story.finished.error ?? "an internal error"}` }[
+      status
+    ];
+    return h(
+      "footer",
+      ending ? h("span", ending) : [thumbs(this.runId), h("span", duration(story.finished.seen.clock))],
+      timeline,
+    );
+  }
+}
+
+const said = (text) => h("div.said", prose(text));
+
+function confirmation(item) {
+  const { closed, details } = item;
+  // A reviewer's key may not decide a confirmation, but in its own conversation it can reply to one.
+  const decide = (action, reply) => () =>
+    me.role === "reviewer" ? team.send(item.run_id, reply) : team.resolve(item.id, action);
+  const outcome =
+    { approve: "You confirmed this.", reject: "You declined this." }[closed?.action] ??
+    "This was not needed.";
+  return h(
+    "div.between",
+    h(
+      `section.card.confirmation.${closed ? "closed" : "open"}`,
+      { "aria-label": "Confirmation" },
+      h("strong", closed ? outcome : "Please confirm"),
+      prose(item.summary),
+      !closed &&
+        facts(Object.entries(details.arguments ?? {}).map(([name, value]) => [words(name), asText(value)])),
+      !closed &&
+        h(
+          "div.actions",
+          button("Confirm", decide("approve", "yes"), "primary"),
+          button("Decline", decide("reject", "no")),
+        ),
+    ),
+    closed?.text && said(closed.text),
+  );
+}
+
+function thumbs(runId) {
+  async function judge(good, text) {
+    await team.feedback(runId, good, text);
+    [up.ariaPressed, down.ariaPressed] = [good, !good];
+    toast(good ? "Thank you." : "Thank you. A reviewer will look at it.");
+  }
+  const askWhy = () =>
+    dialog("What was wrong?", (close) => {
+      const why = h("textarea", { rows: 3, dir: "auto" });
+      const send = () => judge(false, why.value.trim() || undefined).then(close);
+      return form(
+        send,
+        field("Tell the reviewers, if you like", why),
+        h("div.actions", h("button.primary", "Send feedback")),
+      );
+    });
+  const up = iconButton("good", "Good answer", () => judge(true));
+  const down = iconButton("bad", "Bad answer", askWhy);
+  return h("span.thumbs", up, down);
+}
+
+customElements.define("hw-turn", Turn);

@@ -1,0 +1,89 @@
+/** A call's arguments, as fields where the reviewer may edit them. The server validates them again. */
+
+import { h } from "../ui/dom.js";
+import { asText, words } from "../ui/format.js";
+import { facts, field, select } from "../ui/parts.js";
+
+/** Each makes a control for a value, and a function that reads it back, or throws a SyntaxError. */
+const CONTROLS = {
+  choice(value, name, choices) {
+    const control = select(
+      name,
+      choices.map((choice) => [JSON.stringify(choice), asText(choice)]),
+      JSON.stringify(value),
+    );
+    return [control, () => JSON.parse(control.value)];
+  },
+  number(value) {
+    const control = h("input", { type: "number", step: "any", required: true, value });
+    return [control, () => JSON.parse(control.value && control.valueAsNumber)];
+  },
+  string(value) {
+    const control = h("textarea", { rows: 1, dir: "auto" }, value);
+    return [control, () => control.value];
+  },
+  json(value) {
+    const control = h("textarea.mono", { rows: 1, spellcheck: "false" }, JSON.stringify(value, null, 2));
+    return [control, () => JSON.parse(control.value)];
+  },
+};
+
+/** `edits()` gives all the arguments if any was changed. `isValid()` also shows which is not. */
+export function argumentsEditor({ details, approver }) {
+  const entries = Object.entries(details.arguments);
+  if (!details.schema || details.then_ask_user || approver !== "reviewer" || isRounded(details.arguments)) {
+    return {
+      element: facts(entries.map(([name, value]) => [words(name), asText(value)])),
+      isValid: () => true,
+      edits: () => undefined,
+    };
+  }
+  const fields = entries.map(([name, value]) => editable(name, value, details.schema));
+  return {
+    element: h(
+      "div.fields",
+      fields.map(({ element }) => element),
+    ),
+    isValid: () => fields.every(({ control }) => control.reportValidity()),
+    edits: () =>
+      fields.some(({ edited }) => edited)
+        ? Object.fromEntries(fields.map(({ name, value }) => [name, value]))
+        : undefined,
+  };
+}
+
+function editable(name, value, schema) {
+  const own = schema.properties?.[name] ?? {};
+  const choices =
+    typeof value === "boolean"
+      ? [true, false]
+      : (own.enum ?? schema.$defs?.[own.$ref?.split("/").pop()]?.enum);
+  const kind = choices ? "choice" : (typeof value) in CONTROLS ? typeof value : "json";
+  const [control, read] = CONTROLS[kind](value, words(name), choices);
+  const state = {
+    name,
+    value,
+    control,
+    edited: false,
+    element: field(words(name), control, own.description),
+  };
+  control.addEventListener("input", () => {
+    try {
+      state.value = read();
+      control.setCustomValidity("");
+    } catch {
+      control.setCustomValidity(
+        kind === "number" ? "Enter a number." : 'This must be JSON, such as "text" or ["a", "b"].',
+      );
+    }
+    state.edited = JSON.stringify(state.value) !== JSON.stringify(value);
+    state.element.classList.toggle("edited", state.edited);
+  });
+  return state;
+}
+
+/** JavaScript rounds very large integers, so sending such arguments back would change them unasked. */
+function isRounded(value) {
+  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return typeof value === "object" && Object.values(value ?? {}).some(isRounded);
+}
