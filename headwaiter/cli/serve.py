@@ -28,17 +28,34 @@ _POSITIVE = click.IntRange(min=1)
 @team_argument
 @click.option("--host", default="127.0.0.1", show_default=True, help="0.0.0.0 is every interface.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8420, show_default=True, help="0 is any free one."
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    default=8420,
+    show_default=True,
+    help="0 is any free one.",
 )
 @click.option(
     "--origin", "origins", metavar="URL", multiple=True, help="A web origin that may call. Repeatable."
 )
-@click.option("--concurrency", type=_POSITIVE, default=1000, show_default=True, help="Runs at once.")
 @click.option(
-    "--queue", type=click.IntRange(min=0), default=10_000, show_default=True, help="Queued runs a tenant."
+    "--concurrency", type=_POSITIVE, metavar="N", default=1000, show_default=True, help="Runs at once."
 )
 @click.option(
-    "--rate", type=_POSITIVE, default=200, show_default=True, help="Requests a second for each key."
+    "--queue",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=10_000,
+    show_default=True,
+    help="Queued runs a tenant.",
+)
+@click.option(
+    "--rate",
+    type=_POSITIVE,
+    metavar="N",
+    default=200,
+    show_default=True,
+    help="Requests a second for each key.",
 )
 @click.option(
     "--temporal",
