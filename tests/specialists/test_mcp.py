@@ -1,0 +1,286 @@
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+
+from headwaiter import McpServer, Runtime, Specialist, Team, ToolError
+from headwaiter.errors import BadInput, Unavailable
+from headwaiter.specialists.mcp import Declared
+from headwaiter.testing import ScriptedModel, call, calls, finish
+
+HEADERS = {"Authorization": "Bearer sample-token"}
+TOOLS = ["get_note", "add_note", "hold", "release", "process.environment", "show", "search"]
+READS = [name for name in TOOLS if name != "add_note"]
+UNASKED = {"add_note": {"approval": False}}
+
+
+class Notes:
+    """The server's process. Over stdio the team starts it, and over HTTP the test does."""
+
+    def __init__(self, folder, transport):
+        self.folder, self.transport, self.port, self.process = folder, transport, 0, None
+        self.command = [sys.executable, Path(__file__).with_name("mcp_server.py"), folder]
+        if transport == "http with sessions":
+            (folder / "sessions").touch()
+
+    async def start(self):
+        if self.transport != "stdio":
+            self.process = subprocess.Popen([*self.command, str(self.port)], stdout=subprocess.PIPE)
+            with self.process.stdout as printed:
+                self.port = int(await asyncio.to_thread(printed.readline))
+
+    async def kill(self):
+        if self.process:
+            self.process.kill()
+            await asyncio.to_thread(self.process.wait)
+        else:
+            [pid] = self.logged("started")[-1]
+            psutil.Process(pid).kill()
+            await until(lambda: not psutil.pid_exists(pid))
+
+    def source(self, **options):
+        place = {"url": f"http://127.0.0.1:{self.port}/mcp", "headers": HEADERS}
+        place = place if self.process else {"command": self.command}
+        return McpServer(**{**place, "only": TOOLS, "read_only": READS, **options})
+
+    def logged(self, what):
+        entries = map(json.loads, (self.folder / "log").read_text().splitlines())
+        return [entry[1:] for entry in entries if entry[0] == what]
+
+
+@pytest.fixture
+async def notes(request, tmp_path, no_backoff):
+    notes = Notes(tmp_path, getattr(request, "param", "stdio"))
+    await notes.start()
+    yield notes
+    if notes.process:
+        await notes.kill()
+
+
+def over(*transports):
+    return pytest.mark.parametrize("notes", transports, indirect=True)
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+class Clerk:
+    """Makes the calls that it is given in one turn, and keeps what the model was told of them."""
+
+    def __init__(self):
+        self.scripts, self.told, self.runtime = {}, None, None
+
+    def __call__(self, asked):
+        if asked.step == 0:
+            return next(script for goal, script in self.scripts.items() if goal in asked.text)
+        self.told = "\n".join(asked.results)
+        return finish("Done.")
+
+    async def start(self, *each):
+        self.scripts[goal := f"Errand {len(self.scripts)}."] = calls(*each)
+        return await self.runtime.start(goal)
+
+    async def do(self, *each):
+        return await self.runtime.wait((await self.start(*each)).id)
+
+
+@asynccontextmanager
+async def clerk_of(source):
+    clerk = Clerk()
+    team = Team("notes", [Specialist("clerk", "Notes", [source])], model=ScriptedModel(clerk=clerk))
+    async with Runtime(team) as clerk.runtime:
+        yield clerk
+
+
+@over("stdio", "http", "http with sessions")
+async def test_a_write_and_a_read_each_reach_a_server_that_has_restarted(notes):
+    async with clerk_of(notes.source(options={"add_note": {"approval": False, "retries": 0}})) as clerk:
+        for errand, said in (call("add_note", text="a"), "Added."), (call("get_note", title="a"), "milk"):
+            await notes.kill()
+            await notes.start()
+            assert (await clerk.do(errand)).status == "done"
+            assert said in clerk.told
+
+    assert len(notes.logged("add_note")) == 1
+    assert len(notes.logged("started")) == 3
+
+
+@over("stdio", "http")
+async def test_a_write_in_flight_when_the_server_dies_has_an_unknown_outcome(notes):
+    async with clerk_of(notes.source(options=UNASKED)) as clerk:
+        run = await clerk.do(call("add_note", text="die"))
+
+    assert [item.kind for item in run.inbox] == ["unknown_outcome"]
+    assert len(notes.logged("add_note")) == 1
+
+
+async def test_a_write_that_the_author_calls_idempotent_is_repeated_under_one_key(notes):
+    async with clerk_of(notes.source(options={"add_note": {"approval": False, "idempotent": True}})) as clerk:
+        run = await clerk.do(call("add_note", text="die"))
+
+    first, second = notes.logged("add_note")
+    assert (run.status, first) == ("done", second)
+    assert run.id in first[1]
+
+
+@over("http")
+async def test_a_write_to_a_server_that_is_down_is_known_not_to_have_happened(notes):
+    async with clerk_of(notes.source(options=UNASKED)) as clerk:
+        await notes.kill()
+        run = await clerk.do(call("add_note", text="a"))
+
+    assert "unknown_outcome" not in [item.kind for item in run.inbox]
+    assert "did not connect" in clerk.told
+
+
+@over("stdio", "http", "http with sessions")
+async def test_cancelling_one_call_leaves_the_others_and_the_connection(notes):
+    async with clerk_of(notes.source()) as clerk:
+        runs = [await clerk.start(call("hold", name=name)) for name in "abc"]
+        await until(lambda: len(notes.logged("holding")) == 3)
+        await clerk.runtime.cancel(runs[1].id)
+        await until(lambda: notes.logged("cancelled"))
+        await clerk.do(call("release"))
+        a, b, c = [await clerk.runtime.wait(run.id) for run in runs]
+
+    assert [a.status, b.status, c.status] == ["done", "cancelled", "done"]
+    assert (a.tasks[0].evidence, c.tasks[0].evidence) == (["a was released"], ["c was released"])
+    assert notes.logged("cancelled") == [["b"]]
+    assert (len(notes.logged("holding")), len(notes.logged("started"))) == (3, 1)
+
+
+@over("stdio", "http")
+async def test_a_tool_needs_approval_whether_it_has_no_annotations_or_claims_to_be_a_read(notes):
+    async with clerk_of(notes.source(read_only=[])) as clerk:
+        unmarked = await clerk.do(call("get_note", title="a"))
+        marked = await clerk.do(call("add_note", text="a"))
+        assert [item.kind for item in unmarked.inbox + marked.inbox] == ["approval", "approval"]
+        assert marked.inbox[0].details["arguments"] == {"text": "a", "copies": 1}
+        assert notes.logged("add_note") == []
+
+        await clerk.runtime.resolve(marked.inbox[0].id, "approve", arguments={"text": "b"})
+        assert (await clerk.runtime.wait(marked.id)).status == "done"
+
+    assert [text for text, _ in notes.logged("add_note")] == ["b"]
+
+
+@over("stdio", "http")
+async def test_forty_tools_are_too_many_until_some_are_picked(notes):
+    with pytest.raises(BadInput, match=r"offers 40 tools.*only=.*get_note, add_note"):
+        async with clerk_of(notes.source(only=None)):
+            pass
+    fifteen = [*TOOLS, *(f"spare_{number}" for number in range(8))]
+    async with notes.source(only=fifteen).open() as tools:
+        assert [tool.name for tool in tools] == [name.replace(".", "_") for name in fifteen]
+    with pytest.raises(BadInput, match=r'no tool "get_notes"\. It has: get_note'):
+        async with notes.source(read_only=["get_notes"]).open():
+            pass
+
+
+@over("http")
+async def test_results_errors_and_bad_arguments_reach_the_model(notes):
+    async with clerk_of(notes.source(options={"hold": {"timeout": 0.5, "retries": 0}})) as clerk:
+        for errand, told in [
+            (call("get_note", title="a"), '{"title":"a","text":"Buy milk."}'),
+            (call("get_note", title="missing"), "There is no such note."),
+            (call("search", query="a"), "found nothing"),
+            (call("show", size=1), "[image content, which is not shown]"),
+            (call("show", size=2_000_000), "xxxxx"),
+            (call("add_note", text=7), "Invalid arguments. text: 7 is not"),
+            (call("add_note", text="a", copys=2), "'copys' was unexpected"),
+            (call("spare_0"), 'no tool named "spare_0"'),
+            (call("hold", name="a"), "no answer within 0.5 s"),
+        ]:
+            await clerk.do(errand)
+            assert told in clerk.told
+    assert notes.logged("add_note") == []
+
+
+@over("http")
+async def test_an_error_from_a_write_leaves_it_unknown_unless_the_author_trusts_errors(notes):
+    async with clerk_of(notes.source(options=UNASKED)) as clerk:
+        run = await clerk.do(call("add_note", text="raise"))
+        assert [item.kind for item in run.inbox] == ["unknown_outcome"]
+    async with clerk_of(notes.source(options=UNASKED, trust_errors=True)) as clerk:
+        assert (await clerk.do(call("add_note", text="raise"))).inbox == []
+        assert "Error executing tool add_note" in clerk.told
+
+
+async def test_a_command_gets_only_the_secrets_that_it_is_given_and_ends_with_the_team(notes, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sample-model-key")
+    async with clerk_of(notes.source(env={"NOTES_TOKEN": "sample"})) as clerk:
+        await clerk.do(call("process_environment", ctx="a name that tools' contexts have too"))
+
+    assert "NOTES_TOKEN" in clerk.told
+    assert "OPENAI_API_KEY" not in clerk.told
+    assert not psutil.pid_exists(*notes.logged("started")[0])
+
+
+async def test_with_no_model_a_tool_is_chosen_by_the_examples_that_the_author_gives(notes):
+    options = {"get_note": {"examples": ["What must I get at the shop?"], "reply": "It says: {text}"}}
+    team = Team("notes", [Specialist("clerk", "Notes", [notes.source(options=options)])])
+
+    assert (await team.run("What must I get from the shop?")).answer == "It says: Buy milk."
+
+
+@over("http")
+async def test_a_server_that_cannot_be_used_is_named_in_one_line_without_its_secrets(notes, monkeypatch):
+    for source, message in [
+        (McpServer(command=[notes.folder / "absent", "hunter2"]), r'"absent" did not connect.*No such file'),
+        (McpServer(command=[sys.executable, "-c", "'hunter2'"]), r"did not connect.*in a terminal"),
+        (McpServer(url=f"http://127.0.0.1:{notes.port}/mcp?key=hunter2"), r"401.*Check its url and headers"),
+    ]:
+        with pytest.raises(Unavailable, match=message) as raised:
+            await clerk_of(source).__aenter__()
+        assert "hunter2" not in str(raised.value)
+        assert "\n" not in str(raised.value)
+
+    monkeypatch.setattr("headwaiter.specialists.mcp_link.START_SECONDS", 0.2)
+    with pytest.raises(Unavailable, match=r"no answer within 0\.2 s"):
+        await clerk_of(McpServer(command=[sys.executable, "-c", "open(0).read()"])).__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "either command"),
+        ({"command": "python server.py"}, "list of strings as command="),
+        ({"command": ["a"], "read_only": True}, "list of strings as read_only="),
+        ({"url": "localhost/mcp"}, "starts with http"),
+        ({"command": ["a"], "headers": HEADERS}, "headers= with a url"),
+        ({"command": ["a"], "env": {"TOKEN": None}}, 'value of "TOKEN"'),
+        ({"command": ["a"], "only": list("abcdefghijklmnop")}, "16 tools"),
+        ({"command": ["a"], "options": {"a": {"aproval": False}}}, 'no option "aproval"'),
+    ],
+)
+def test_a_mistake_is_refused_where_it_is_written(options, message):
+    with pytest.raises(BadInput, match=message):
+        McpServer(**options)
+
+
+def test_a_schema_is_taken_at_its_word_but_for_a_default_that_it_would_refuse():
+    text = {"type": "string"}
+    signature = Declared({"properties": {"a": text | {"default": None}}, "additionalProperties": text})
+
+    assert signature.parse('{"b": "c"}').plain == {"b": "c"}
+    with pytest.raises(ToolError):
+        signature.parse('{"b": 1}')
+
+
+def test_the_sdk_is_needed_only_when_the_team_starts():
+    program = """
+import sys
+sys.modules["mcp"] = None
+from headwaiter import McpServer, Specialist, Team
+Team("t", [Specialist("s", "S", [McpServer(command=["a"])])]).run_sync("Hello")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr.endswith('needs the "mcp" extra. In the checkout: pip install ".[mcp]"\n')
