@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,7 +45,9 @@ def command(example: str, serve: bool, port: int) -> None:
     if serve and tour.command:
         raise BadInput(f"The {example} example has no team to serve. Leave out --serve.")
     screen.print(Text.assemble((example, "bold"), f": {tour.about}\n"))
-    with TemporaryDirectory(prefix="headwaiter-demo-") as scratch:
+    if os.path.isdir(embeddings := os.environ.get("HEADWAITER_EMBEDDINGS", "")):
+        os.environ["HEADWAITER_EMBEDDINGS"] = os.path.abspath(embeddings)  # The demo changes folder.
+    with TemporaryDirectory(prefix="headwaiter-demo-") as scratch, chdir(scratch):
         os.environ |= {name: value.format(scratch=scratch) for name, value in tour.environment.items()}
         db = os.environ["HEADWAITER_DB"] = str(Path(scratch, "demo.db"))
         if tour.command:

@@ -150,12 +150,19 @@ def card(item: Item) -> Panel:
             facts.add_row(name, text(", ".join(value) if name == "owners" else as_text(value)))
         if name == "tool":
             for argument, value in (item.details.get("arguments") or {}).items():
-                facts.add_row(f"  {line(argument)}", text(orjson.dumps(value).decode()))
+                facts.add_row(f"  {line(argument)}", text(_spelt(value)))
     title = f"{item.kind}, for the {item.approver}"
     body = Group(text(item.summary), facts) if facts.rows else text(item.summary)
     return Panel.fit(
         body, title=title, title_align="left", subtitle=item.id, subtitle_align="right", border_style="yellow"
     )
+
+
+def _spelt(value: object) -> str:
+    """Code or a letter is read line by line. The bar keeps a line of it from passing for another argument."""
+    if isinstance(value, str) and "\n" in value:
+        return "\n".join(f"| {each}" for each in value.split("\n"))
+    return orjson.dumps(value).decode()
 
 
 def count(number: int, thing: str) -> str:

@@ -148,7 +148,10 @@ class _Step:
         parameters = self.reader.parameters[tool]
         asked = next((parameter for parameter in parameters if parameter.name == intent.asked), None)
         values = asked.answered(answer[:MAX_GOAL]) if asked else []
-        choice = self.reader.choose(answer) if asks(answer) or not values else None
+        # Dictated text, such as an e-mail's, may be about anything. Only a question turns away from it.
+        is_dictated = asked and asked.form is Form.WORDS and not tool.read_only
+        may_turn = answer.rstrip().endswith(("?", "？")) if is_dictated else asks(answer) or not values
+        choice = self.reader.choose(answer) if may_turn else None
         if choice and choice.tool is not tool:
             if self.tools.get(choice.tool.name) is not choice.tool or len(self.reader.requests(answer)) > 1:
                 return _finish("not_mine", "The user has turned to something else.", intent)

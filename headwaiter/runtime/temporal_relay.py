@@ -13,6 +13,7 @@ from temporalio.service import RPCError
 from headwaiter.errors import BadInput, Unavailable
 from headwaiter.runtime.runtime import Runtime
 from headwaiter.runtime.temporal_worker import SILENCE, Placement, task_queue
+from headwaiter.storage.claims import MOST_SUSPICION, SUSPECT
 from headwaiter.storage.database import Sql
 
 log = logging.getLogger("headwaiter")
@@ -77,12 +78,14 @@ class Relay:
                     group.create_task(self._offer(*offer))
 
     async def _in_line(self, sql: Sql) -> list[Offer]:
-        team = self._runtime.team.name
-        return [
-            (row["id"], row["epoch"])
-            for line in await sql("tenants_in_line", team=team)
-            for row in await sql("next_in_line", team=team, tenant=line["tenant"], crashes=2**30, limit=AHEAD)
-        ]
+        team, found = self._runtime.team.name, []
+        for line in await sql("tenants_in_line", team=team):
+            # Suspects wait for each other on the workers, so too many of them would leave no room.
+            for crashes, limit in ((SUSPECT - 1, AHEAD), (2**30, MOST_SUSPICION)):
+                found += await sql(
+                    "next_in_line", team=team, tenant=line["tenant"], crashes=crashes, limit=limit
+                )
+        return list(dict.fromkeys((row["id"], row["epoch"]) for row in found))
 
     async def _offer(self, run_id: str, epoch: int) -> None:
         await self._client.start_workflow(

@@ -1,7 +1,8 @@
 """The workflow and its one activity. A run's id and epoch are all that Temporal is ever told."""
 
 import asyncio
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from temporalio import activity, workflow
@@ -13,7 +14,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRu
 from headwaiter.errors import Unavailable
 from headwaiter.runtime.runtime import Runtime
 from headwaiter.specialists.invoke import log_fault
-from headwaiter.storage.claims import SUSPECT
+from headwaiter.storage.claims import MOST_SUSPICION, suspicion
 
 SILENCE = timedelta(seconds=5)
 """How long a worker may keep a task with no sign of life. Well under a lease, so it adds nothing to one."""
@@ -41,7 +42,7 @@ class Placement:
 class Activities:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._one_suspect = asyncio.Lock()
+        self._tolerance = MOST_SUSPICION
 
     @activity.defn(name="headwaiter.advance")
     async def advance(self, run_id: str, epoch: int) -> None:
@@ -65,9 +66,19 @@ class Activities:
         offered = {"id": run_id, "team": runtime.team.name, "epoch": epoch}
         # A claim passes over a run whose row is locked, as it is while a signal is stored.
         while rows := await runtime.database.read(lambda sql: sql("still_in_line", **offered)):
-            async with self._one_suspect if rows[0]["crashes"] >= SUSPECT else nullcontext():
+            async with self._tolerating(suspicion(rows[0]["crashes"])):
                 await runtime.advance(run_id)
             await asyncio.sleep(0.01)
+
+    @asynccontextmanager
+    async def _tolerating(self, share: int) -> AsyncIterator[None]:
+        while share > self._tolerance:
+            await asyncio.sleep(0.1)
+        self._tolerance -= share
+        try:
+            yield
+        finally:
+            self._tolerance += share
 
 
 async def _beat() -> None:

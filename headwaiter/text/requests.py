@@ -5,7 +5,7 @@ import re
 # How a new request starts: with one of these words, or with any word before an object ("expedite my...").
 # "Black and white" has neither after its "and".
 _OPENERS = """
-    what when where who why how whether is are was were do does did can could will would should has have
+    what when where which who why how whether is are was were do does did can could will would should has have
     isn't don't didn't i we my please let tell show give send find look check get cancel change update reset
     add remove delete create make remind call play turn set help explain renew confirm sign log
 """
