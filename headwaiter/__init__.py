@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from headwaiter.models import Model as Model
     from headwaiter.protocol.inbox import Item as Item
     from headwaiter.protocol.limits import Limits as Limits
+    from headwaiter.protocol.messages import Result as Result
     from headwaiter.protocol.views import Run as Run
     from headwaiter.runtime.notify import Webhook as Webhook
     from headwaiter.runtime.runtime import Runtime as Runtime
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from headwaiter.specialists.context import ToolContext as ToolContext
     from headwaiter.specialists.context import ToolError as ToolError
     from headwaiter.specialists.knowledge import knowledge as knowledge
+    from headwaiter.specialists.mcp import McpServer as McpServer
     from headwaiter.specialists.specialist import Specialist as Specialist
     from headwaiter.specialists.tools import tool as tool
     from headwaiter.supervisor.options import Reviewer as Reviewer
@@ -32,6 +34,7 @@ _HOMES = {
     "Limits": "protocol.limits",
     "McpServer": "specialists.mcp",
     "Model": "models",
+    "Result": "protocol.messages",
     "Reviewer": "supervisor.options",
     "Rule": "supervisor.options",
     "Run": "protocol.views",

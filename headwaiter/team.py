@@ -100,7 +100,7 @@ class Team:
                 teaches=self.shortcut,
                 reviews_answers=bool(self.reviewer or self.output_guards),
             )
-            specialists = [await _with_tools(specialist, stack) for specialist in self.specialists]
+            specialists = await _with_tools(self.specialists, stack)
             yield await asyncio.to_thread(self._supervisor, office, specialists, models)
 
     def _ready_models(self) -> dict[str, Model]:
@@ -109,6 +109,12 @@ class Team:
             raise BadInput(
                 f'Team "{self.name}" has a reviewer, which needs a model. Set model= or HEADWAITER_MODEL.'
             )
+        for specialist in self.specialists:
+            if specialist.output and not specialist.tools and specialist.name not in models:
+                raise BadInput(
+                    f'Specialist "{specialist.name}" writes its output itself, which needs a model. '
+                    "Set model= or HEADWAITER_MODEL."
+                )
         for model in set(models.values()):
             model.check()
             model.warm()
@@ -203,8 +209,12 @@ class Team:
         return None
 
 
-async def _with_tools(specialist: Specialist, stack: AsyncExitStack) -> Specialist:
-    tools: list[Tool] = []
-    for source in specialist.tools:
-        tools += [source] if isinstance(source, Tool) else await stack.enter_async_context(source.open())
-    return replace(specialist, tools=tools)
+async def _with_tools(specialists: Sequence[Specialist], stack: AsyncExitStack) -> list[Specialist]:
+    """A source that specialists share is opened once: one server's process, or one index."""
+    tools: dict[int, Sequence[Tool]] = {}
+    for source in (source for specialist in specialists for source in specialist.tools):
+        if isinstance(source, Tool):
+            tools[id(source)] = [source]
+        elif id(source) not in tools:
+            tools[id(source)] = await stack.enter_async_context(source.open())
+    return [replace(s, tools=[tool for source in s.tools for tool in tools[id(source)]]) for s in specialists]

@@ -28,6 +28,7 @@ def own_environment(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HEADWAITER_DB", str(tmp_path / "headwaiter.db"))
     monkeypatch.setenv("SHOP_CHANGES", str(tmp_path / "shop.db"))
+    monkeypatch.setenv("HELPDESK_CRM", str(tmp_path / "crm.db"))
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from headwaiter.protocol.state import State
 from headwaiter.runtime.feeds import Feeds
 from headwaiter.runtime.holding import Advance, Holding
 from headwaiter.storage.appends import Appender
-from headwaiter.storage.claims import LEASE_SECONDS, SUSPECT, Claim, Holder
+from headwaiter.storage.claims import LEASE_SECONDS, MOST_SUSPICION, SUSPECT, Claim, Holder, suspicion
 from headwaiter.storage.database import Database, T
 
 log = logging.getLogger("headwaiter")
@@ -152,12 +152,12 @@ class Floor:
             self._backlog = True
             return
         claims = [holding.claim for holding, _ in self.held.values()]
-        suspects = not any(claim.crashes >= SUSPECT for claim in claims)
+        tolerance = max(0, MOST_SUSPICION - sum(suspicion(claim.crashes) for claim in claims))
         self._promised += room
         try:
             by_tenant = Counter(claim.tenant for claim in claims)
             lanes = None if self.lanes is None else list(self.lanes)
-            claims = await self.holder.claim_next(room, by_tenant, suspects=suspects, lanes=lanes)
+            claims = await self.holder.claim_next(room, by_tenant, tolerance=tolerance, lanes=lanes)
         finally:
             self._promised -= room
         for claim in claims:

@@ -1,6 +1,6 @@
 """What a tool is given, and what it may raise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from headwaiter.errors import BadInput
@@ -20,6 +20,8 @@ class ToolContext:
     """Given at the start by a trusted caller. No model sees it."""
     state: dict[str, Any]
     """The thread's JSON. A tool's changes are stored with its result."""
+    inputs: dict[str, Any] = field(default_factory=dict)
+    """The `output` of each task that this one comes after, as JSON, by task id."""
 
 
 class ToolError(Exception):

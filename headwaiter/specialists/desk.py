@@ -64,6 +64,7 @@ class Desk:
 
     def context(self, call: Call | None = None) -> ToolContext:
         started, shared = self.state.started, self.journal.thread.state
+        earlier = [self.state.tasks[id] for id in self.task.after]
         return ToolContext(
             run_id=started.run_id,
             tenant=started.tenant,
@@ -73,6 +74,7 @@ class Desk:
             deps=self.office.deps,
             context=deepcopy(started.context) if started.context else {},
             state=deepcopy(shared) if shared else {},
+            inputs={task.id: deepcopy(task.result.output) for task in earlier if task.result},
         )
 
     def send(self, type: MessageType, intent: str, payload: object, deadline: datetime | None = None) -> None:

@@ -4,6 +4,7 @@ import heapq
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 
 from headwaiter.storage import spending
 from headwaiter.storage.database import Database, Row, Sql, Work
@@ -12,8 +13,15 @@ from headwaiter.storage.index import statement
 
 LEASE_SECONDS = 15.0
 SUSPECT = 2
-"""A run that was held through this many crashes in a row is resumed apart from other such runs."""
+"""A run that was held through this many crashes in a row may be their cause."""
+MOST_SUSPICION = 32
+"""In all the runs that one process holds."""
 _ANY_NUMBER = 2**30
+
+
+def suspicion(crashes: int) -> int:
+    """Suspects go on in small groups, since most are bystanders. After one more crash, they go singly."""
+    return 0 if crashes < SUSPECT else 1 if crashes == SUSPECT else MOST_SUSPICION
 
 
 @dataclass(slots=True)
@@ -68,13 +76,13 @@ class Holder:
         return await self._database.write(lambda sql: self._claim(sql, [run_id]))
 
     async def claim_next(
-        self, room: int, held: Mapping[str, int], *, suspects: bool, lanes: Collection[str] | None
+        self, room: int, held: Mapping[str, int], *, tolerance: int, lanes: Collection[str] | None
     ) -> list[Claim]:
         """Up to `room` runs. The tenant with the fewest `held` goes first, with its most urgent run.
 
         Of tenants that hold as many, the one that was served least lately does.
         """
-        crashes = _ANY_NUMBER if suspects else SUSPECT - 1
+        crashes = max(count for count in (SUSPECT - 1, SUSPECT, _ANY_NUMBER) if suspicion(count) <= tolerance)
 
         async def choose(sql: Sql) -> list[str]:
             if lanes is None:
@@ -88,10 +96,9 @@ class Holder:
                     tenant = row["tenant"]
                     turns.append((held.get(tenant, 0) + place, self._served.get(tenant, 0), row["id"], row))
             chosen = [row for *_, row in heapq.nsmallest(room, turns, key=lambda turn: turn[:3])]
-            suspect = min(
-                (r for r in chosen if r["crashes"] >= SUSPECT), key=lambda r: r["crashes"], default=None
-            )
-            return [row["id"] for row in chosen if row["crashes"] < SUSPECT or row is suspect]
+            chosen.sort(key=lambda row: max(row["crashes"], SUSPECT - 1))
+            totals = accumulate(suspicion(row["crashes"]) for row in chosen)
+            return [row["id"] for row, total in zip(chosen, totals, strict=True) if total <= tolerance]
 
         # Looking first keeps an idle process from taking the write lock.
         ids = await self._database.read(choose)

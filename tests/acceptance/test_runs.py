@@ -150,14 +150,18 @@ async def test_a_fixed_plan_passes_typed_output_from_step_to_step(db):
         source: str
         lines: int
 
+    @tool(read_only=True)
+    def run_tests(ctx: ToolContext) -> str:
+        return f"Ran {ctx.inputs['code']['source']}"
+
     wrong, right = {"source": "x = 1", "lines": "one"}, {"source": "x = 1", "lines": 1}
     model = ScriptedModel(
         coder=[finish("Written.", output=wrong), finish("Written.", output=right, evidence=["Write it"])],
-        tester=finish("Passes.", output=right),
+        tester=[call("run_tests"), finish("Passes.", output=right, evidence=["Ran x = 1"])],
     )
     team = Team(
         "pipeline",
-        [Specialist("coder", "Codes", output=Code), Specialist("tester", "Tests", output=Code)],
+        [Specialist("coder", "Codes", output=Code), Specialist("tester", "Tests", [run_tests], output=Code)],
         model,
         plan=[Step("code", owner="coder"), Step("test", owner="tester", after=["code"])],
     )
