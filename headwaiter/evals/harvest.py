@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -35,7 +36,9 @@ def case_from(past: Past) -> dict[str, Any]:
     repeated = [
         pair for journal in journals[:-1] for pair in _decided(journal) if pair[0].kind not in PASSING
     ]
-    repeated += [(item, decision) for item, decision in decided if item.call_id and item.kind not in PASSING]
+    # The last run's calls are now expected as the reviewer left them, so a plain approval will do.
+    approved = [(item, d) for item, d in decided if item.call_id and d.action is Action.APPROVE]
+    repeated += [(item, replace(decision, arguments=None)) for item, decision in approved]
     writes = [call for run in runs for call in run.writes.values() if call.outcome in SUCCEEDED]
     case = {
         "name": f"{clip(' '.join(started.goal.split()), 60)} ({started.run_id})",
@@ -96,7 +99,8 @@ def _expect(runs: list[State], journal: Sequence[ev.Event], decided: Decided) ->
         expect["tools"] = [{"name": c.tool, "arguments": c.arguments} if c.write else c.tool for c in calls]
     if unwanted := sorted({item.details["tool"] for item in refused} - {call.tool for call in calls}):
         expect["not_tools"] = unwanted
-    elif not any(run.opened for run in runs[:-1]) and "excludes" not in expect:
+    # After a thumbs-down, going to a person may be just what was wanted.
+    elif not any(run.opened for run in runs[:-1]) and not _complaint(journal, decided):
         expect["escalates"] = _needs_a_person(journal, decided)
     return expect
 
@@ -107,15 +111,20 @@ def _needs_a_person(journal: Sequence[ev.Event], decided: Decided) -> bool:
     return any(item.kind in (*RIGHTLY_ASKED, Kind.UNROUTABLE) for item in items)
 
 
-def _answer(run: State, journal: Sequence[ev.Event], decided: Decided) -> dict[str, Any]:
-    """What is known of the right answer, if a person found fault with the team's."""
-    bad: list[str | None] = []
-    criteria: list[str | None] = []
+def _complaint(journal: Sequence[ev.Event], decided: Decided) -> ev.FeedbackGiven | None:
+    """The user's thumbs-down, unless a reviewer found that the answer was right."""
     feedback = next((event for event in reversed(journal) if isinstance(event, ev.FeedbackGiven)), None)
     upheld = any(
         item.details.get("reason") == "feedback" and d.action is Action.APPROVE for item, d in decided
     )
-    if feedback and not feedback.good and not upheld:
+    return feedback if feedback and not feedback.good and not upheld else None
+
+
+def _answer(run: State, journal: Sequence[ev.Event], decided: Decided) -> dict[str, Any]:
+    """What is known of the right answer, if a person found fault with the team's."""
+    bad: list[str | None] = []
+    criteria: list[str | None] = []
+    if feedback := _complaint(journal, decided):
         bad.append(run.finished.answer if run.finished else None)
         criteria.append(
             feedback.text and f'It meets this complaint about an earlier answer: "{feedback.text}"'

@@ -19,9 +19,9 @@ StandIn = Callable[[Tool, ToolContext, dict[str, Any]], Awaitable[Any]]
 class Rehearsal:
     """A `Runtime` takes it for a team. Approvals, rules and schemas stay as they are."""
 
-    def __init__(self, team: Team, replaces: Callable[[Tool], bool], stand_in: StandIn) -> None:
+    def __init__(self, team: Team, stand_in_for: Callable[[Tool], Tool]) -> None:
         # A tool that specialists share must stay one object.
-        swap = cache(lambda tool: _standing_in(tool, stand_in) if replaces(tool) else tool)
+        swap = cache(stand_in_for)
         specialists = [
             replace(s, tools=[swap(t) if isinstance(t, Tool) else _Swapped(t, swap) for t in s.tools])
             for s in team.specialists
@@ -41,7 +41,7 @@ class Rehearsal:
             yield supervisor
 
 
-def _standing_in(tool: Tool, stand_in: StandIn) -> Tool:
+def standing_in(tool: Tool, stand_in: StandIn) -> Tool:
     async def function(_context: ToolContext, **arguments: Any) -> Any:
         return await stand_in(tool, _context, arguments)
 

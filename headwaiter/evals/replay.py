@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from headwaiter.errors import BadInput
-from headwaiter.evals.rehearsal import Rehearsal
+from headwaiter.evals.rehearsal import Rehearsal, standing_in
 from headwaiter.evals.transcript import who
 from headwaiter.journal.budget import Meter
 from headwaiter.models import Gateway, Listener, Model, Request
@@ -19,7 +19,7 @@ from headwaiter.protocol.fold import apply, fold
 from headwaiter.protocol.inbox import SYSTEM, Halt, Item, Kind
 from headwaiter.protocol.moves import patched
 from headwaiter.protocol.replies import Reply
-from headwaiter.protocol.state import SUCCEEDED, RunStatus, State, Task
+from headwaiter.protocol.state import SUCCEEDED, Call, RunStatus, State, Task
 from headwaiter.runtime import forks
 from headwaiter.runtime.runtime import Runtime
 from headwaiter.specialists.approval import spell
@@ -31,6 +31,7 @@ from headwaiter.team import Team
 Strand = tuple[str, str, int]
 """Tells a task from the others in any run of one goal: who has it, for what, and which of its like it is."""
 _THE_RUN: Strand = ("the run", "", 0)
+_NOTHING = (2**31, "nothing")
 
 
 @dataclass(slots=True)
@@ -52,14 +53,14 @@ class Replay:
 
 
 async def replay(past: forks.Past, team: Team) -> Replay:
-    """No model or tool is called. The team's lifespan, tool sources, guards and rules do run."""
+    """No model or tool is called. The team's lifespan, tool sources, guards and policies do run."""
     if team.name != past.state.started.team:
         raise BadInput(
             f'This run is of the team "{past.state.started.team}", not "{team.name}". Name that one.'
         )
     start = max(forks.beginning(past), past.state.forked.seq if past.state.forked else 1)
     recording, copy = await asyncio.to_thread(lambda: (Recording(past.events, start), _copy(past, start)))
-    rehearsal = Rehearsal(await asyncio.to_thread(_unplugged, team), lambda tool: True, recording.result)
+    rehearsal = Rehearsal(await asyncio.to_thread(_unplugged, team), recording.stand_in_for)
     scratch = await asyncio.to_thread(tempfile.TemporaryDirectory)
     try:
         async with Runtime(rehearsal, Path(scratch.name, "replay.db"), recover=False) as runtime:
@@ -128,12 +129,15 @@ class Recording(Gateway):
         self.decisions: dict[str, deque[ev.InboxResolved]] = defaultdict(deque)
         self._replies: dict[Strand, deque[ev.ModelFinished]] = defaultdict(deque)
         self._results: dict[str, deque[ev.ToolFinished]] = defaultdict(deque)
+        self._refusals: dict[str, deque[ev.ToolFinished]] = defaultdict(deque)
         for state, event in _walk(events, start):
             match event:
                 case ev.ModelFinished(task_id=task_id):
                     self._replies[_strand(state, state.tasks.get(task_id or ""))].append(event)
                 case ev.ToolFinished(call_id=id) if state.calls[id].started:
                     self._results[digest(event.tool, state.calls[id].arguments)].append(event)
+                case ev.ToolFinished(call_id=id):
+                    self._refusals[digest(state.calls[id].asked)].append(event)
                 case ev.InboxResolved(item_id=id) if id in state.items and event.by != SYSTEM:
                     self.decisions[_about(state.items[id])].append(event)
 
@@ -149,19 +153,33 @@ class Recording(Gateway):
         meter.settle(await meter.reserve(model.name, recorded.charge), recorded.reply, recorded.charge)
         return recorded.reply
 
-    async def result(self, tool: Tool, ctx: ToolContext, arguments: dict[str, Any]) -> Any:
-        call = self.now().calls[ctx.idempotency_key.removeprefix(f"{ctx.run_id}-")]
-        if not (results := self._results[digest(tool.name, call.arguments)]):
+    def stand_in_for(self, tool: Tool) -> Tool:
+        """Its `confirm` goes too: that looks at the world, which the run itself has since changed."""
+        return replace(standing_in(tool, self._result), fallback=None, confirm=tool.confirm and self._confirm)
+
+    async def _confirm(self, ctx: ToolContext, /, **arguments: Any) -> None:
+        if refusals := self._refusals[digest(self._call(ctx).asked)]:
+            _as_recorded(refusals.popleft())
+
+    async def _result(self, tool: Tool, ctx: ToolContext, arguments: dict[str, Any]) -> Any:
+        if not (results := self._results[digest(tool.name, self._call(ctx).arguments)]):
             raise ToolError("This call is not in the recording.", kind="fatal")
         recorded = results.popleft()
         ctx.state = patched(ctx.state, recorded.state or {})
-        if recorded.outcome in SUCCEEDED:
-            return recorded.result
-        if recorded.outcome is ev.Outcome.UNKNOWN:
-            raise ConnectionError(recorded.result)
-        if recorded.halts is Kind.REQUESTED:
-            raise Escalate(recorded.result)
-        raise ToolError(recorded.result, kind="fatal" if recorded.halts else "fix")
+        return _as_recorded(recorded)
+
+    def _call(self, ctx: ToolContext) -> Call:
+        return self.now().calls[ctx.idempotency_key.removeprefix(f"{ctx.run_id}-")]
+
+
+def _as_recorded(recorded: ev.ToolFinished) -> Any:
+    if recorded.outcome in SUCCEEDED:
+        return recorded.result
+    if recorded.outcome is ev.Outcome.UNKNOWN:
+        raise ConnectionError(recorded.result)
+    if recorded.halts is Kind.REQUESTED:
+        raise Escalate(recorded.result)
+    raise ToolError(recorded.result, kind="fatal" if recorded.halts else "fix")
 
 
 def _walk(events: Sequence[ev.Event], start: int) -> Iterator[tuple[State, ev.Event]]:
@@ -184,16 +202,12 @@ def _departure(then: list[ev.Event], start: int, now: list[ev.Event], copied: in
     before, after = _moves(then, start), _moves(now, copied)
     found = []
     for strand in {**before, **after}:
-        for old, new in zip_longest(before[strand], after[strand]):
-            if not (old and new and old[1] == new[1]):
-                # A task that never was comes of a departure elsewhere, unless there is no other.
-                seq = old[0] if old else before[strand][-1][0] if before[strand] else then[-1].seq
-                departure = Departure(
-                    seq, strand[0], old[1] if old else "nothing", new[1] if new else "nothing"
-                )
-                found.append((not (old and new), seq, departure))
-                break
-    return min(found, key=lambda each: each[:2])[2] if found else None
+        moves = zip_longest(before[strand], after[strand], fillvalue=_NOTHING)
+        if differing := next(((old, new) for old, new in moves if old[1] != new[1]), None):
+            (seq, old), (order, new) = differing
+            found.append((order, min(seq, then[-1].seq), strand[0], old, new))
+    # The first thing that it does differently is the cause of the others, and of what it leaves undone.
+    return Departure(*min(found)[1:]) if found else None
 
 
 def _moves(events: Sequence[ev.Event], start: int) -> dict[Strand, list[tuple[int, str]]]:

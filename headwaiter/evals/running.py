@@ -11,14 +11,15 @@ from typing import Any
 from headwaiter.errors import BadInput
 from headwaiter.evals.cases import Case, Decision
 from headwaiter.evals.judge import Judge
-from headwaiter.evals.rehearsal import Rehearsal
+from headwaiter.evals.rehearsal import Rehearsal, standing_in
 from headwaiter.evals.report import Outcome, Report, Score, Trial, compare, total
 from headwaiter.evals.scoring import Conversation, Failure, Fault, check, match_calls
 from headwaiter.models import Model
-from headwaiter.protocol.events import Event
+from headwaiter.protocol.events import Event, RunStarted
 from headwaiter.protocol.markers import clip
 from headwaiter.protocol.state import RunStatus, State
 from headwaiter.protocol.views import Run
+from headwaiter.runtime import requests
 from headwaiter.runtime.runtime import Runtime
 from headwaiter.specialists.context import ToolContext, ToolError
 from headwaiter.specialists.invoke import invoke
@@ -52,21 +53,22 @@ class _Eval:
     ) -> None:
         self._cases, self._db, self._settings = cases, db, settings
         self._playing: dict[str, Case] = {}
-        """By thread."""
+        """By run."""
         self._states: dict[str, State] = {}
         self._judge: Judge | None = None
         self._judging = _judging_model(team, cases, settings.judge)
-        given = {name for case in cases for name in (*case.results, *case.errors)}
-        rehearsal = Rehearsal(
-            team, lambda tool: tool.name in given or not self._is_real(tool), self._stand_in
-        )
-        self._runtime = Runtime(rehearsal, db, recover=False)
+        self._given = {name for case in cases for name in (*case.results, *case.errors)}
+        self._runtime = Runtime(Rehearsal(team, self._stand_in_for), db, recover=False)
+
+    def _stand_in_for(self, tool: Tool) -> Tool:
+        stays = self._is_real(tool) and tool.name not in self._given
+        return tool if stays else standing_in(tool, self._stand_in)
 
     def _is_real(self, tool: Tool) -> bool:
         return tool.read_only or self._settings.perform_writes
 
     async def _stand_in(self, tool: Tool, ctx: ToolContext, arguments: dict[str, Any]) -> Any:
-        case = self._playing[ctx.thread or ""]
+        case = self._playing[ctx.run_id]
         if tool.name in case.errors:
             raise ToolError(case.errors[tool.name])
         if tool.name in case.results or not self._is_real(tool):
@@ -92,6 +94,7 @@ class _Eval:
 
         async with self._runtime as runtime:
             self._check_names()
+            runtime.floor.lanes = None  # Every run here is ours, so it need not look lane by lane.
             runtime.feeds.observers.append(self._observe)
             if self._judging:
                 await asyncio.to_thread(self._judging.warm)
@@ -146,14 +149,11 @@ class _Eval:
         )
 
     async def _play(self, case: Case) -> tuple[Conversation, list[Failure]]:
-        thread, decisions = new_id("case"), deque(case.decisions)
-        self._playing[thread] = case
+        thread, decisions = new_id("case") if len(case.turns) > 1 else None, deque(case.decisions)
         ids: dict[str, None] = {}
         turns, failures = [], []
         for goal in case.turns:
-            run = await self._runtime.run(
-                goal, thread=thread, user=case.user, tenant=case.tenant, context=case.context
-            )
+            run = await self._say(case, goal, thread)
             try:
                 run = await self._decide(run, decisions)
             except BadInput as error:
@@ -163,6 +163,21 @@ class _Eval:
             ids[run.id] = None
             turns.append((goal, run.answer or ""))
         return Conversation([self._states.pop(id) for id in ids], turns), failures
+
+    async def _say(self, case: Case, goal: str, thread: str | None) -> Run:
+        """The id is chosen here, so that a tool can find its case from the first moment."""
+        started = RunStarted(
+            run_id=new_id("run"),
+            goal=goal,
+            team=self._runtime.team.name,
+            tenant=case.tenant,
+            user=case.user,
+            thread=thread,
+            context=case.context,
+            trace_id=requests.trace(None)[0],
+        )
+        self._playing[started.run_id] = case
+        return await self._runtime.wait((await self._runtime.accept(started)).id)
 
     async def _decide(self, run: Run, decisions: deque[Decision]) -> Run:
         """Each reviewer's item takes the case's next decision. With none left, the run goes on waiting."""
