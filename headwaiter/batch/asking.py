@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 
 from headwaiter.batch import drift
 from headwaiter.batch.cues import gives_orders
@@ -58,14 +58,13 @@ class Asker:
 
     async def label(self, texts: Iterable[str]) -> None:
         """Put an answer in the notebook for each text that has none."""
-        new = (text for text in texts if text not in self._notebook.answers)
-        await run_errands(self._errands(self._packer.packs(new)))
+        await self._send(self._packer.packs(text for text in texts if text not in self._notebook.answers))
         if len(self._notebook.answers) >= self._total:
             await self.finish()
 
     async def label_apart(self, texts: Iterable[str]) -> None:
         """Replace the texts' answers with those that they get alone."""
-        await run_errands(self._errands([text] for text in texts))
+        await self._send([text] for text in texts)
 
     async def finish(self) -> None:
         """Close the last stretch with a check."""
@@ -73,14 +72,22 @@ class Asker:
             self._unchecked = 0
             await self._check()
 
-    def _errands(self, packs: Iterable[list[str]]) -> Iterator[Errand]:
+    async def _send(self, packs: Iterator[list[str]]) -> None:
+        # A check vouches for the requests before it, and a slow one could be served later. So it waits.
+        for first in packs:
+            await run_errands(self._stretch(chain([first], packs)))
+
+    def _stretch(self, packs: Iterator[list[str]]) -> Iterator[Errand]:
+        """A check if one is due, then packs until the next one is."""
         begun = bool(self._notebook.checks)
+        if self._panel and (not begun or self._unchecked >= self._interval):
+            self._unchecked = 0
+            yield partial(self._check, confirm=begun)
         for pack in packs:
-            if self._panel and (not begun or self._unchecked >= self._interval):
-                yield partial(self._check, confirm=begun)
-                begun, self._unchecked = True, 0
             self._unchecked += len(pack)
             yield partial(self._settle, pack)
+            if self._panel and self._unchecked >= self._interval:
+                return
 
     async def _settle(self, pack: list[str]) -> None:
         left, refused = await self._try(pack)

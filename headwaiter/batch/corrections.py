@@ -1,20 +1,25 @@
 """People's corrections: how they are found in an edited output file, kept, and brought to the next job."""
 
 from asyncio import to_thread
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import orjson
 
 from headwaiter.batch.files import Example
 from headwaiter.batch.lessons import Lessons, other_label, plain
 from headwaiter.storage import jobs
-from headwaiter.storage.database import Database, Sql
+from headwaiter.storage.database import Database, Row, Sql
 from headwaiter.storage.ids import digest, new_id
 
 # An output file is recognised by so many of its rows, among so many of the latest jobs.
 PROBES = 50
 RECENT_JOBS = 200
+CANDIDATES = 8
+
+Keyed = Sequence[tuple[str, Example]]
 
 
 def key(text: str) -> str:
@@ -48,40 +53,52 @@ async def recall(database: Database, tenant: str, lessons: Lessons, since: str =
     return await to_thread(relevant)
 
 
-async def find_job(database: Database, tenant: str, output: Sequence[Example]) -> str | None:
-    """The job that wrote these rows: the one with most of them as they stand, and the latest of equals."""
-    probes = [(key(one.text), key(one.label)) for one in output[:: max(1, len(output) // PROBES)]]
-    best, best_score = None, (-1, -1)
+async def find_edits(
+    database: Database, tenant: str, output: Sequence[Example]
+) -> tuple[str, list[Example]] | None:
+    """The job that wrote these rows, and the rows whose label is not the one that it gave them.
+
+    A later job on the same file has those labels too, but from a person. So sources count as well.
+    """
+    keyed = await to_thread(lambda: [(key(one.text), one) for one in output])
+    found = []
+    for run_id in await _likely_jobs(database, tenant, keyed):
+        stored: dict[str, Row] = {}
+        async for rows in jobs.pages(database, run_id):
+            stored.update((row["text_key"], row) for row in rows)
+        found.append((run_id, *await to_thread(_compare, keyed, stored)))
+    if not found:
+        return None
+    run_id, _, edits = min(found, key=lambda candidate: candidate[1])
+    return run_id, edits
+
+
+async def _likely_jobs(database: Database, tenant: str, keyed: Keyed) -> list[str]:
+    """Of the jobs that have most of a sample of the texts, those that agree best on their labels."""
+    probes = [(text, key(one.label)) for text, one in keyed[:: max(1, len(keyed) // PROBES)]]
+
+    async def probe(sql: Sql, run_id: str) -> list[bool]:
+        rows = [(label, await sql("job_first_label", run_id=run_id, text_key=text)) for text, label in probes]
+        return [found[0]["first_label_key"] == label for label, found in rows if found]
+
+    agreeing = Counter[str]()
     for job in await jobs.fetch(database, "finished_jobs", tenant=tenant, limit=RECENT_JOBS):
-
-        async def score(sql: Sql, run_id: str = job["id"]) -> tuple[int, int]:
-            found = [
-                row["first_label_key"] == label
-                for text, label in probes
-                for row in await sql("job_first_label", run_id=run_id, text_key=text)
-            ]
-            return len(found), sum(found)
-
-        scored = await database.read(score)
-        if scored[0] > len(probes) / 2 and scored > best_score:
-            best, best_score = job["id"], scored
-    return best
+        matches = await database.read(partial(probe, run_id=job["id"]))
+        if len(matches) > len(probes) / 2:
+            agreeing[job["id"]] = sum(matches)
+    return [run_id for run_id, _ in agreeing.most_common(CANDIDATES)]
 
 
-async def edits(database: Database, run_id: str, output: Sequence[Example]) -> list[Example]:
-    """The rows whose label is not the one that the job gave them."""
-    given: dict[str, str] = {}
-    async for rows in jobs.pages(database, run_id):
-        given.update((row["text_key"], row["first_label_key"]) for row in rows)
-
-    def differing() -> list[Example]:
-        return [
-            Example(one.text, one.label, one.severity, "person")
-            for one in output
-            if given.get(key(one.text), key(one.label)) != key(one.label)
-        ]
-
-    return await to_thread(differing)
+def _compare(keyed: Keyed, stored: Mapping[str, Row]) -> tuple[int, list[Example]]:
+    """How many rows are not as the job has them, and those among them that are corrections."""
+    unlike, edits = 0, []
+    for text, one in keyed:
+        row = stored.get(text)
+        verdict = orjson.loads(row["verdict"]) if row else {}
+        unlike += (verdict.get("label"), verdict.get("source")) != (one.label, one.source)
+        if row and row["first_label_key"] != key(one.label):
+            edits.append(Example(one.text, one.label, one.severity, "person"))
+    return unlike, edits
 
 
 def _scheme(lessons: Lessons) -> str:

@@ -120,9 +120,9 @@ async def _learn_from(
     examples = await to_thread(read_examples, upload.data, upload.name, column=column)
     if not any(example.source for example in examples):
         return await to_thread(lambda: _add(lessons, (), vouch_for(examples), upload.name))
-    if run_id := await corrections.find_job(database, tenant, examples):
+    if found := await corrections.find_edits(database, tenant, examples):
+        run_id, edits = found
         earlier = await stored_lessons(database, run_id)
-        edits = await corrections.edits(database, run_id, examples)
         lessons = await to_thread(_add, lessons, earlier.labels, [*earlier.examples, *edits], upload.name)
         await database.write(lambda sql: corrections.keep(sql, tenant, lessons, edits))
         return lessons

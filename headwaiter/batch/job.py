@@ -40,7 +40,6 @@ class Work:
         self._journal, self._settings, self._model, self._ask = journal, settings, model, ask
         self._told = ("", 0.0)
         self._warnings: list[str] = []
-        self._method: list[str] = []
 
     async def run(self) -> int:
         """Returns how many rows need review."""

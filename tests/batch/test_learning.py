@@ -9,11 +9,13 @@ from headwaiter.runtime.jobs import NoTeam
 from tests.batch.feedback import (
     LABELS,
     TOPICS,
+    answer,
     asked_about,
     classify,
     comments,
     examples,
     read,
+    rows_of,
     scripted,
     truth,
     write,
@@ -116,6 +118,22 @@ async def test_only_the_changed_rows_of_an_output_are_corrections(tmp_path, db):
     )
     assert [(row["row"], row["label"]) for row in rows if row["source"] == "person"] == [(4, "packaging")]
     assert job.labels == [*LABELS, "packaging", "other"]
+
+
+@pytest.mark.usefixtures("no_embedder")
+async def test_an_output_is_compared_with_its_own_job_though_a_later_one_is_closer(tmp_path):
+    texts, out = comments(12), tmp_path / "out.csv"
+    await classify(tmp_path, texts, model=scripted(), out=out)
+    write(out, [row | {"label": "other"} if int(row["id"]) <= 3 else row for row in read(out)])
+
+    def changes_one(asked):
+        return {
+            "rows": [answer(r, **{"label": "other"} if r["text"] == texts[9] else {}) for r in rows_of(asked)]
+        }
+
+    await classify(tmp_path, texts, model=scripted(changes_one), examples=out)
+    _, rows, _ = await classify(tmp_path, texts, model=scripted(), examples=out, agreement=1)
+    assert [row["row"] for row in rows if row["source"] == "person"] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("texts", [["Fine"], ["👍", "??"], comments(60)], ids=len)
