@@ -19,32 +19,43 @@ def db(request, tmp_path):
 @pytest.fixture(scope="session")
 def postgres():
     """A server for this test process alone."""
-    if not services.postgres_programs():
-        pytest.skip("PostgreSQL is not installed: there is no initdb on the PATH or in /usr/lib/postgresql")
+    _need_postgres()
     with services.Postgres() as server:
         yield server
 
 
 @pytest.fixture
-def postgres_db(postgres, nothing_blocks_the_loop):
+def postgres_db(postgres, with_postgres):
     """The URL of an empty database."""
-    # asyncpg looks for ~/.pgpass and ~/.postgresql whenever it connects.
-    for function in nothing_blocks_the_loop.functions.values():
-        function.can_block_in("asyncpg/connect_utils.py", "_parse_connect_arguments")
     name = f"test_{next(_numbers)}"
     services.psql(postgres.url(), f"CREATE DATABASE {name} STRATEGY file_copy")
     yield postgres.url(name)
     services.psql(postgres.url(), f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@pytest.fixture
+def with_postgres(nothing_blocks_the_loop):
+    _need_postgres()
+    # asyncpg looks for ~/.pgpass and ~/.postgresql whenever it connects.
+    for function in nothing_blocks_the_loop.functions.values():
+        function.can_block_in("asyncpg/connect_utils.py", "_parse_connect_arguments")
+
+
+def _need_postgres():
+    if not services.postgres_programs():
+        pytest.skip("PostgreSQL is not installed: there is no initdb on the PATH or in /usr/lib/postgresql")
+
+
 @pytest.fixture(scope="session")
-def temporal():
-    if not services.temporal_program():
-        pytest.skip(
-            "Temporal is not installed: there is no `temporal` on the PATH or in ~/.cache/temporal/bin"
-        )
+def temporal(with_temporal):
     with services.Temporal() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def with_temporal():
+    if not services.temporal_program():
+        pytest.skip("Temporal is not installed: it is neither on the PATH nor in ~/.cache/temporal/bin")
 
 
 def skip_the_lease(db):

@@ -47,4 +47,5 @@ def main(setups, runs, faults, seed, lease, keep) -> None:
     sys.exit(1 if problems else 0)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -13,7 +13,7 @@ from bench.faults.orders import Order
 from bench.faults.world import World
 
 OUT_OF_REACH = (aiohttp.ClientError, OSError)
-PATIENCE = aiohttp.ClientTimeout(sock_connect=3, sock_read=5)
+PATIENCE = aiohttp.ClientTimeout(sock_connect=10, sock_read=10)
 """Then they try again, perhaps elsewhere: the server may be frozen."""
 ANSWERS = {"low_confidence": "approve", "stuck": "retry", "timeout": "retry"}
 
@@ -123,7 +123,7 @@ class Customer:
                     yield orjson.loads(line[6:])
 
     async def _by_websocket(self) -> AsyncIterator[dict]:
-        url, timeout = f"{self._dice.choice(self._urls)}/v1/ws", aiohttp.ClientWSTimeout(5, 0.1)
+        url, timeout = f"{self._dice.choice(self._urls)}/v1/ws", aiohttp.ClientWSTimeout(10, 0.1)
         async with self._session.ws_connect(url, timeout=timeout, headers=self._headers) as socket:
             await socket.send_json(
                 {"op": "subscribe", "run_id": self._order.run_id, "after": self._last_seen}

@@ -4,13 +4,14 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench.faults.wires import Wire, Wires
 from bench.peers.systems import ROOT, variables
-from tests.proxy import Proxy
 from tests.services import PATIENCE, Postgres, Temporal, free_port
 
 SETUPS = ("sqlite", "postgres", "temporal")
@@ -22,6 +23,7 @@ class Process:
     def __init__(self, arguments: list[str], env: dict[str, str], log: Path) -> None:
         self.role, self.log = arguments[0], log
         self.ready = asyncio.Event()
+        self.ready_at = 0.0
         self.frozen = False
         self._command, self._env = [sys.executable, "-m", "headwaiter", *arguments], variables() | env
 
@@ -43,6 +45,7 @@ class Process:
                 try:
                     while await self._child.stdout.readline():
                         self.ready.set()
+                        self.ready_at = time.monotonic()
                     await self._child.wait()
                 finally:
                     self.signal(signal.SIGKILL)
@@ -73,7 +76,7 @@ class Fleet:
     processes: list[Process] = field(default_factory=list)
     urls: list[str] = field(default_factory=list)
     services: dict[str, Postgres | Temporal] = field(default_factory=dict)
-    wires: dict[str, list[Proxy]] = field(default_factory=dict)
+    wires: dict[str, list[Wire]] = field(default_factory=dict)
 
     def having(self, role: str) -> list[Process]:
         return [process for process in self.processes if process.role == role]
@@ -94,19 +97,20 @@ async def fleet(
     """In a `faulty` one, every connection goes through a proxy, and PostgreSQL does not wait for the disk."""
     made = Fleet(db=str(folder / "headwaiter.db"))
     async with AsyncExitStack() as stack:
+        wires = stack.enter_context(Wires()) if faulty else None
 
-        async def wire(name: str, port: int) -> int:
-            if not faulty:
+        def wire(name: str, port: int) -> int:
+            if not wires:
                 return port
-            made.wires.setdefault(name, []).append(await stack.enter_async_context(Proxy(port).open()))
-            return made.wires[name][-1].port
+            made.wires.setdefault(name, []).append(wires.to(port))
+            return made.wires[name][-1].port()
 
         async def start(role: str, *options: str) -> None:
-            db, options = made.db, (*options, f"--concurrency={concurrency}", "--log-level=warning")
+            db, options = made.db, (*options, f"--concurrency={concurrency}")
             if postgres := made.services.get("postgres"):
-                db = postgres.url(port=await wire("postgres", postgres.port))
+                db = postgres.url(port=wire("postgres", postgres.port))
             if temporal := made.services.get("temporal"):
-                options += (f"--temporal=127.0.0.1:{await wire('temporal', temporal.port)}",)
+                options += (f"--temporal=127.0.0.1:{wire('temporal', temporal.port)}",)
             log = folder / f"{role}-{len(made.processes)}.log"
             process = Process([role, team, f"--db={db}", *options], env, log)
             made.processes.append(await stack.enter_async_context(process.running()))
@@ -120,7 +124,7 @@ async def fleet(
                 await start("worker")
         for port in (free_port() for _ in range(servers)):
             await start("serve", f"--port={port}", "--rate=100000")
-            made.urls.append(f"http://127.0.0.1:{await wire('clients', port)}")
+            made.urls.append(f"http://127.0.0.1:{wire('clients', port)}")
         await _until_ready(made.processes)
         yield made
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import signal
+import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +18,6 @@ class Havoc:
         self._fleet, self._world, self._group, self._lease = fleet, world, group, lease
         self._dice = random.Random(seed)
         self._restarting: set[str] = set()
-        self._deck: list[str] = []
         self._faults: dict[str, tuple[int, Callable[[], bool]]] = {
             "kill a process": (2, partial(self._signal, signal.SIGKILL)),
             "kill a process during a write": (2, self._kill_in_a_write),
@@ -31,15 +31,20 @@ class Havoc:
         }
         if "postgres" in fleet.wires:
             self._faults["lose a commit or its reply"] = (3, self._lose_a_commit)
+        self._cards = [name for name, (copies, _) in self._faults.items() for _ in range(copies)]
+        self._deck = self._dice.sample(self._cards, len(self._cards))
 
     def strike(self) -> None:
-        """The first fault that can strike now, from a shuffled deck: even a short campaign meets them all."""
-        if not self._deck:
-            self._deck = [name for name, (copies, _) in self._faults.items() for _ in range(copies)]
-            self._dice.shuffle(self._deck)
+        """The first fault that can strike now, from a shuffled deck.
+
+        The first deck is played out, so that even a short campaign meets every fault. After that, cards that
+        must wait hold nothing up.
+        """
         if name := next((name for name in self._deck if self._faults[name][1]()), None):
             self._deck.remove(name)
             self.struck[name] += 1
+        elif self.struck.total() >= len(self._cards):
+            self._deck = self._dice.sample(self._cards, len(self._cards))
 
     @property
     def needs_work(self) -> bool:
@@ -52,12 +57,10 @@ class Havoc:
         left = Counter(
             {
                 "kill a process during a write": len(self._world.at_next_write),
-                "lose a commit or its reply": sum(bool(wire.cut_before or wire.cut_after) for wire in wires),
+                "lose a commit or its reply": sum(wire.cut_at_commit(None) for wire in wires),
             }
         )
         self._world.at_next_write.clear()
-        for wire in wires:
-            wire.cut_before = wire.cut_after = None
         return left
 
     def _victim(self) -> Process | None:
@@ -71,7 +74,8 @@ class Havoc:
 
     def _is_one_down(self) -> bool:
         """Processes end one at a time, or on a slow machine they would do nothing but start."""
-        starting = any(not process.ready.is_set() for process in self._fleet.processes)
+        since = time.monotonic() - self._lease / 3
+        starting = any(not each.ready.is_set() or each.ready_at > since for each in self._fleet.processes)
         return starting or bool(self._world.at_next_write)
 
     def _kill_in_a_write(self) -> bool:
@@ -109,16 +113,14 @@ class Havoc:
 
     def _lose_a_commit(self) -> bool:
         wire = self._dice.choice(self._fleet.wires["postgres"])
-        if wire.cut_before or wire.cut_after:
-            return False
-        setattr(wire, self._dice.choice(["cut_before", "cut_after", "cut_after"]), b"COMMIT")
-        return True
+        return not wire.cut_at_commit(self._dice.choice(["cut_before", "cut_after", "cut_after"]))
 
     def _restart(self, name: str) -> bool:
         async def restart(pause: float) -> None:
             await asyncio.to_thread(self._fleet.services[name].stop)
             await asyncio.sleep(pause)
             await asyncio.to_thread(self._fleet.services[name].start)
+            await asyncio.sleep(self._lease)  # Or it would hardly ever be up.
             self._restarting.remove(name)
 
         if name in self._restarting:

@@ -16,7 +16,7 @@ from headwaiter.storage.postgres_link import OUT_OF_REACH, Link, dial, migrate
 from headwaiter.storage.postgres_news import News
 
 READERS = 4
-_LARGEST_GROUP = 128
+_LARGEST_GROUP = 64
 _ATTEMPTS = 5
 _RETRY_SECONDS = 0.25
 _RACES = (asyncpg.DeadlockDetectedError, asyncpg.UniqueViolationError)
@@ -30,7 +30,7 @@ class Postgres:
         self._url = url
         self._news = News(url, lambda ids: self.on_change(ids), lambda id, text: self.on_text(id, text))
         self.share_text = self._news.share_text
-        self._free_readers: list[Link] = []
+        self._free: list[Link] = []
         self._reading = asyncio.Semaphore(READERS)
         self._writer: Link | None = None
         self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
@@ -53,23 +53,30 @@ class Postgres:
         if self._writing:
             await asyncio.wait([self._writing])
         await self._news.close()
-        for link in filter(None, [self._writer, *self._free_readers]):
+        for link in filter(None, [self._writer, *self._free]):
             link.raw.terminate()
 
     async def read(self, work: Work[T]) -> T:
         async with self._reading:
-            try:
-                try:
-                    return await self._read(work)
-                except OUT_OF_REACH:  # It may have been only that connection, or those opened before now.
-                    while self._free_readers:
-                        self._free_readers.pop().raw.terminate()
-                    return await self._read(work)
-            except OUT_OF_REACH as error:
-                raise Unavailable(f"The database cannot be read: {_cause(error)}.") from error
+            return await self._run_alone(work, "read")
 
-    async def _read(self, work: Work[T]) -> T:
-        link = self._free_readers.pop() if self._free_readers else await dial(self._url)
+    async def interject(self, work: Work[T]) -> T:
+        return await self._run_alone(work, "written")
+
+    async def _run_alone(self, work: Work[T], verb: str) -> T:
+        """Outside any transaction, on a connection that is free."""
+        try:
+            try:
+                return await self._borrow(work)
+            except OUT_OF_REACH:  # It may have been only that connection, or those opened before now.
+                while self._free:
+                    self._free.pop().raw.terminate()
+                return await self._borrow(work)
+        except OUT_OF_REACH as error:
+            raise Unavailable(f"The database cannot be {verb}: {_cause(error)}.") from error
+
+    async def _borrow(self, work: Work[T]) -> T:
+        link = self._free.pop() if self._free else await dial(self._url)
         try:
             return await work(link)
         except (asyncio.CancelledError, *OUT_OF_REACH):
@@ -80,7 +87,7 @@ class Postgres:
             if self._closed:
                 link.raw.terminate()
             elif not link.raw.is_closed():
-                self._free_readers.append(link)
+                self._free.append(link)
 
     async def write(self, work: Work[T]) -> T:
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()

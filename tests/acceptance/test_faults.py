@@ -1,0 +1,106 @@
+"""The promises under faults, on real processes. `python -m bench.faults` is the campaign's long form."""
+
+import asyncio
+import random
+import signal
+from contextlib import suppress
+
+import pytest
+from websockets import WebSocketException
+
+from bench.faults.campaign import campaign
+from bench.faults.fleet import SETUPS, fleet
+from headwaiter import Client
+from headwaiter.examples.shop.store import Store
+from headwaiter.runtime.records import Records
+from tests.acceptance import tau2
+from tests.bank import events_of, kinds, until
+from tests.server.harness import ADMIN, Server
+
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture(params=SETUPS)
+def setup(request):
+    if request.param != "sqlite":
+        request.getfixturevalue("with_postgres")
+    if request.param == "temporal":
+        request.getfixturevalue("with_temporal")
+    return request.param
+
+
+@pytest.fixture
+def hazards(setup, tmp_path):
+    env = {"HEADWAITER_API_KEY": ADMIN, "HAZARDS": str(tmp_path)}
+    return lambda **sizes: fleet(setup, "tests.acceptance.hazards:team", env, tmp_path, **sizes)
+
+
+async def test_the_short_campaign_breaks_no_promise(setup, tmp_path):
+    outcome = await campaign(setup, runs=60, faults=20, seed=1, folder=tmp_path, lease=4)
+    assert outcome.findings.problems == []
+    assert outcome.struck.total() >= 12 and outcome.findings.seen["writes"] >= 40
+
+
+async def test_a_frozen_holder_that_wakes_after_a_takeover_appends_and_writes_nothing(hazards, tmp_path):
+    async with hazards() as cluster, Records(cluster.db) as records:
+        async with Client(cluster.urls[0], ADMIN) as client:
+            run = await client.start("freeze")
+        assert (await records.wait(run.id)).answer == "Done."
+        before = await records.history(run.id)
+
+        [frozen] = [process for process in cluster.processes if (tmp_path / f"{process.pid}.froze").exists()]
+        frozen.signal(signal.SIGCONT)
+        while "Another process has taken this run" not in frozen.log.read_text():
+            await asyncio.sleep(0.05)
+        assert await records.history(run.id) == before
+    assert (tmp_path / "ledger").read_text() == "paid\n"
+
+
+@pytest.mark.parametrize("setup", ["temporal"], indirect=True)
+async def test_a_run_that_kills_every_worker_ends_in_the_inbox_and_the_others_finish(hazards):
+    async with hazards(servers=1, workers=1) as cluster, Records(cluster.db) as records:
+        async with Client(cluster.urls[0], ADMIN) as client:
+            others = [await client.start("bystander") for _ in range(3)]
+            for run in others:
+                await until(records, run.id, "model.started")
+            poison = await client.start("poison")
+        assert kinds(await records.wait(poison.id)) == ["stuck"]
+        for run in others:
+            assert (await records.wait(run.id)).answer == "Done."
+            assert len(await events_of(records, run, "run.claimed")) > 1
+
+
+@pytest.mark.parametrize("setup", ["sqlite"], indirect=True)
+async def test_the_retail_replay_killed_at_random_leaves_the_same_stores(setup, shared, tmp_path):
+    data = shared / "data/tau2-retail/db.json"
+    stores = Store(data, tmp_path / "served.db"), Store(data, tmp_path / "direct.db")
+    env = {"SHOP_DATA": str(data), "SHOP_CHANGES": str(tmp_path / "served.db")}
+    cases, room, dice = tau2.load_cases(data.parent), asyncio.Semaphore(12), random.Random(1)
+    # Too far apart for one run to meet so many crashes that it would rightly go to a person.
+    omens = {dice.choice(cases[start : start + 5]).id for start in range(0, len(cases), 20)}
+
+    async def play(case):
+        async with room:
+            if case.id in omens:
+                await process.ready.wait()
+                await asyncio.sleep(dice.uniform(0, 0.2))
+                process.signal(signal.SIGKILL)
+            while True:
+                await process.ready.wait()
+                with suppress(OSError, WebSocketException):
+                    async with Server(cluster.urls[0]).socket(keys[case.id]) as socket:
+                        return await tau2.converse(socket, case)
+
+    async with fleet(setup, "tests.acceptance.tau2_team:team", env, tmp_path, servers=1) as cluster:
+        [process], keys = cluster.processes, await tau2.make_keys(cluster.db, cases)
+        played = await asyncio.gather(*map(play, cases))
+
+    def compare():
+        return [
+            p
+            for case, events in zip(cases, played, strict=True)
+            for p in tau2.problems(case, events, *stores)
+        ]
+
+    assert await asyncio.to_thread(compare) == []
+    assert any(event.get("error") == "interrupted" for events in played for event in events)
