@@ -26,7 +26,7 @@ from headwaiter.supervisor.learning.calibration import LEVELS, calibrate
 from headwaiter.supervisor.learning.lessons import GROWTH, routes
 from headwaiter.supervisor.learning.thresholds import AUDIT_SHARE
 from headwaiter.text.embedder import load_embedder
-from headwaiter.text.requests import is_vague, split_requests
+from headwaiter.text.requests import is_one_request, is_vague
 from headwaiter.text.router import SURE, Router
 
 FIXED = 0.7
@@ -112,7 +112,7 @@ def teach(intents: Intents, goals: int, seed: int) -> tuple[Router, Router, int]
     lessons: list[Lesson] = []
     fitted = 0
     for text, name in random.Random(seed).sample(pool, goals):
-        if len(split_requests(text)) != 1 or is_vague(text):
+        if not is_one_request(text) or is_vague(text):
             continue
         if not (match := router.match(text)) or match.owner != owners[name]:
             lessons.append(Lesson(text, owners[name], name))
@@ -128,7 +128,7 @@ class Trial:
         owners = {name: domain for domain, names in intents.domains.items() for name in names}
 
         def guesses(text: str) -> list[tuple[float, str]]:
-            found = router.guesses(text) if len(split_requests(text)) == 1 else []
+            found = router.guesses(text) if is_one_request(text) else []
             return [(guess.confidence, guess.owner) for guess, _ in found]
 
         self._inside = [(guesses(text), owners[name]) for text, name in requests_of(intents)]

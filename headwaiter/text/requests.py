@@ -38,6 +38,7 @@ _ASKS = re.compile(
     rf"|^(?!(?:i|we|my|it|this|that|these|the|they|he|she|in|on|at|for|if|after)\b)(?:{_START})",
     re.IGNORECASE,
 )
+_SETS_THE_SCENE = re.compile(r"(?:if|after|before|while|in|on|at|for)\b[^.!]*$", re.IGNORECASE)
 _VAGUE_WORDS = """
     what what's why how is am do does don't can can't could would should i i'm i'd you me it this that to with
     about for please help tell know let want need like now happened going go ahead on have a no not sure idea
@@ -54,6 +55,12 @@ def split_requests(goal: str) -> list[str]:
     text = "\n".join(" ".join(line.split()) for line in goal.replace("’", "'").splitlines())
     parts = (_LEAD_IN.sub("", part.strip(" ,;，；")) for part in _BOUNDARY.split(text))
     return [part for part in parts if not is_courtesy(part)] or [goal.strip()]
+
+
+def is_one_request(goal: str) -> bool:
+    """Whether all its parts but one only lead in ("if I go to Peru") or trail off ("can you help me?")."""
+    parts = split_requests(goal)
+    return sum(not is_vague(part) and (asks(part) or not _SETS_THE_SCENE.match(part)) for part in parts) <= 1
 
 
 def asks(text: str) -> bool:

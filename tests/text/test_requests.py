@@ -1,6 +1,6 @@
 import pytest
 
-from headwaiter.text.requests import split_requests
+from headwaiter.text.requests import is_one_request, split_requests
 
 
 @pytest.mark.parametrize(
@@ -36,3 +36,17 @@ def test_a_goal_is_split_into_its_requests(parts):
 def test_one_request_stays_whole(goal):
     assert " ".join(goal.split()).endswith(*split_requests(goal))
     assert len(split_requests(goal)) == 1
+
+
+@pytest.mark.parametrize(
+    ("goal", "is_one"),
+    [
+        ("If I go to Peru, do I need a visa?", True),
+        ("My card was declined, can you help me?", True),
+        ("My card was declined. Where is my order?", False),
+        ("On Monday my card was declined. Where is my order?", False),
+        ("If it is late please cancel it, and send my invoice", False),
+    ],
+)
+def test_a_lead_in_or_a_plea_for_help_is_no_request_of_its_own(goal, is_one):
+    assert is_one_request(goal) is is_one

@@ -18,7 +18,7 @@ from headwaiter.specialists.specialist import Specialist
 from headwaiter.storage import learning
 from headwaiter.storage.database import Database
 from headwaiter.storage.learning import Lesson
-from headwaiter.text.requests import is_vague, split_requests
+from headwaiter.text.requests import is_one_request, is_vague
 
 if TYPE_CHECKING:
     from headwaiter.text.router import Route, Router
@@ -46,7 +46,7 @@ def note_lesson(journal: Journal, office: Office, ending: RunWaiting | RunFinish
         return
     # The planner read the conversation too, and the router will see only the goal.
     stands_alone = len(state.requests) == 1 and (by_reviewer or not (thread.turns or thread.before))
-    if stands_alone and len(goal) <= LONGEST_GOAL and not is_vague(goal) and len(split_requests(goal)) == 1:
+    if stands_alone and len(goal) <= LONGEST_GOAL and not is_vague(goal) and is_one_request(goal):
         used = [call.tool for step in task.steps for call in step.calls if call.outcome in SUCCEEDED]
         tool = next((name for name in reversed(used) if name != "finish"), None)
         journal.also(learning.lesson(state.started, Lesson(goal, task.owner, tool), by_reviewer=by_reviewer))
