@@ -97,8 +97,12 @@ class McpServer:
     def _problem(self) -> str | None:
         if bool(self.command) == bool(self.url):
             return 'needs either command=["program", "argument"] or url="https://...".'
-        for name in ("command", "only", "read_only"):
-            if not isinstance(getattr(self, name), list | tuple | None):
+        for name, given in {
+            "command": self.command,
+            "only": self.only or (),
+            "read_only": self.read_only,
+        }.items():
+            if not isinstance(given, list | tuple):
                 return f"needs a list of strings as {name}=."
         if self.url and not _URL.match(self.url):
             return "needs a url that starts with http:// or https://."
@@ -124,9 +128,10 @@ class Declared:
     def __init__(self, schema: dict[str, Any]) -> None:
         from headwaiter.schemas import Validator
 
+        self.schema: dict[str, Any] = {"properties": {}, **schema}
         # As for any tool, a misspelt argument is refused: the server might ignore it and do something else.
-        is_closed = "properties" in schema and not _OPEN_ENDED & schema.keys()
-        self.schema = schema | {"additionalProperties": False} if is_closed else {"properties": {}} | schema
+        if "properties" in schema and not _OPEN_ENDED & schema.keys():
+            self.schema["additionalProperties"] = False
         self._valid = Validator(self.schema)
         self._defaults = {
             name: about["default"]

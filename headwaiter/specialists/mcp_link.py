@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import os
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -159,7 +158,7 @@ class _Connection:
     async def _transport(self) -> AsyncIterator[Any]:
         server = self._server
         if server.url is None:
-            program, *arguments = map(os.fspath, server.command)
+            program, *arguments = map(str, server.command)
             parameters = StdioServerParameters(command=program, args=arguments, env=dict(server.env))
             # A subprocess needs a real file, which a notebook's `sys.stderr` is not.
             async with stdio_client(parameters, sys.__stderr__ or sys.stderr) as streams:

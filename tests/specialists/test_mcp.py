@@ -113,6 +113,17 @@ async def test_a_write_and_a_read_each_reach_a_server_that_has_restarted(notes):
     assert len(notes.logged("started")) == 3
 
 
+async def test_many_calls_that_find_the_server_gone_start_one_new_one(notes):
+    async with clerk_of(notes.source(options=UNASKED)) as clerk:
+        await notes.kill()
+        runs = await asyncio.gather(
+            *(clerk.do(call("get_note", title="a"), call("add_note", text=str(n))) for n in range(20))
+        )
+
+    assert {run.status for run in runs} == {"done"}
+    assert (len(notes.logged("add_note")), len(notes.logged("started"))) == (20, 2)
+
+
 @over("stdio", "http")
 async def test_a_write_in_flight_when_the_server_dies_has_an_unknown_outcome(notes):
     async with clerk_of(notes.source(options=UNASKED)) as clerk:
@@ -172,7 +183,7 @@ async def test_a_tool_needs_approval_whether_it_has_no_annotations_or_claims_to_
     assert [text for text, _ in notes.logged("add_note")] == ["b"]
 
 
-@over("stdio", "http")
+@over("http")
 async def test_forty_tools_are_too_many_until_some_are_picked(notes):
     with pytest.raises(BadInput, match=r"offers 40 tools.*only=.*get_note, add_note"):
         async with clerk_of(notes.source(only=None)):

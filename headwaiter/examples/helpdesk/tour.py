@@ -4,7 +4,7 @@ tour = Tour(
     "A help desk: a knowledge base, a CRM over HTTP, tickets, and e-mail that needs approval.",
     [
         Scene(
-            "What does error E42 mean, and which plan is sam@example.com on?",
+            "What does error E42 mean? Which plan is sam@example.com on?",
             "One specialist searches the help pages while another reads the CRM",
         ),
         Scene(

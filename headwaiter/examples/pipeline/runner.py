@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from headwaiter import tool
+from headwaiter import ToolContext, ToolError, tool
 
 SECONDS = 10
 KEPT_BYTES = 4_000
@@ -18,8 +18,15 @@ UNITTEST = [sys.executable, "-I", "-u", "-m", "unittest"]
 ALL_PASSED = re.compile(r"^Ran [1-9]\d* tests? in \S+\n\nOK$", re.MULTILINE)
 
 
+def _ask_to_run(ctx: ToolContext, source: str, tests: str) -> str:
+    """The source is an argument so that whoever approves sees all of it. It must still be the coder's."""
+    if any(code and code["source"].strip() != source.strip() for code in ctx.inputs.values()):
+        raise ToolError("That is not the coder's source.", hint="Copy it exactly, even if it has a bug.")
+    return "Run this code and its tests, with no sandbox?"
+
+
 # Code can change anything, so this is a write, and each call waits for approval.
-@tool(confirm=lambda ctx, **_: "Run this code and its tests, with no sandbox?")
+@tool(confirm=_ask_to_run)
 async def run_tests(source: str, tests: str) -> dict[str, bool | str]:
     """Run unit tests against a module.
 

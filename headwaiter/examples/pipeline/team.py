@@ -50,7 +50,7 @@ team = Team(
             "reviewer",
             "Judges the module and its tests",
             instructions=(
-                "Accept only if run_tests passed on the coder's own source, and the tests cover the request. "
+                "Accept only if run_tests passed, and the tests cover the request. "
                 "Answer with your verdict, your reasons and then the code."
             ),
             output=Verdict,

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from headwaiter import ToolError
-from headwaiter.protocol.messages import Result
+from headwaiter import Result, ToolError
 
 DOCUMENTS = Path(__file__).with_name("documents")
 CITATION = re.compile(r"\[([^\[\]]+\.[a-z]+)\]")
