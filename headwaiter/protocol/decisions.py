@@ -1,7 +1,7 @@
 """What a person's decision does to a run: to one call, to a specialist's task, or to a stage."""
 
 from headwaiter.protocol import moves
-from headwaiter.protocol.events import InboxResolved, Outcome, RunStopped
+from headwaiter.protocol.events import InboxResolved, Outcome, RunStopped, Stage
 from headwaiter.protocol.inbox import SYSTEM, Action, Item, Kind
 from headwaiter.protocol.messages import Result
 from headwaiter.protocol.state import TASK_ENDED, Call, CallStatus, Draft, State, Task, TaskStatus
@@ -21,7 +21,7 @@ def carry_out(state: State, item: Item, decision: InboxResolved) -> None:
         if decision.action is Action.RETRY:
             _retry(state, task, item, decision)
         elif task.stage:
-            _about_stage(state, item, decision)
+            _about_stage(state, task.stage, item, decision)
         else:
             _about_task(task, item, decision)
 
@@ -46,7 +46,9 @@ def _about_call(state: State, call: Call, item: Item, decision: InboxResolved) -
             if task.status in TASK_ENDED or call not in task.open_calls:
                 moves.close(call, Outcome.SKIPPED, "A person found that this call had no effect.")
             else:
-                call.status, call.unknowns, task.deadline = CallStatus.APPROVED, 0, None
+                call.status, call.unknowns = CallStatus.APPROVED, 0
+                if task.status is not TaskStatus.RUNNING:
+                    task.deadline = None
 
 
 def _retry(state: State, task: Task, item: Item, decision: InboxResolved) -> None:
@@ -74,7 +76,7 @@ def _about_task(task: Task, item: Item, decision: InboxResolved) -> None:
             moves.hand_to(task, decision.owner or task.owner)
 
 
-def _about_stage(state: State, item: Item, decision: InboxResolved) -> None:
+def _about_stage(state: State, stage: Stage, item: Item, decision: InboxResolved) -> None:
     moves.end_stage(state)
     match decision.action:
         case Action.ANSWER:
@@ -86,7 +88,7 @@ def _about_stage(state: State, item: Item, decision: InboxResolved) -> None:
                 f"t{decision.seq}", decision.owner or "", "Do what the user asks.", after, reassigned=True
             )
             moves.adopt(state, [task])
-        case Action.APPROVE if state.unchecked:
+        case Action.APPROVE if stage is Stage.GUARD:
             state.checked += 1
         case Action.APPROVE if state.draft:
             state.draft.approved, state.draft.final = True, item.kind is Kind.FLAGGED

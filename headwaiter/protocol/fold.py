@@ -105,7 +105,8 @@ def _sent(state: State, event: ev.UserSent) -> None:
     items = [item for item in state.items.values() if item.kind is not Kind.AUDIT]
     for item in items:
         item.details = item.details | {"messages": [*item.details.get("messages", ()), event.text]}
-    if not items or state.having(TaskStatus.RUNNING):
+    # An outage ends by itself, so nobody may ever read its item.
+    if all(item.kind is Kind.MODEL_UNAVAILABLE for item in items) or state.having(TaskStatus.RUNNING):
         moves.plan_again(state)
 
 

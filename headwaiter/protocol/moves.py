@@ -48,11 +48,12 @@ def revise(task: Task, source: str, problems: str) -> None:
 
 
 def send_back(state: State, problems: list[str]) -> None:
-    """The answer goes back to whoever wrote it."""
+    """The answer goes back to whoever wrote it. What a person has settled stands."""
     state.objections.append(problems)
     state.draft = None
     for task in state.last_tasks:
-        revise(task, "review", "\n".join(problems))
+        if not task.by_person:
+            revise(task, "review", "\n".join(problems))
     if not state.work:
         state.planned = False
 
@@ -70,7 +71,7 @@ def plan_again(state: State) -> None:
 def adopt(state: State, tasks: list[Task]) -> None:
     """A new plan replaces the tasks that have not begun."""
     for task in state.work:
-        if task.status is TaskStatus.PENDING and not task.steps:
+        if not task.begun:
             del state.tasks[task.id]
     state.tasks |= {task.id: task for task in tasks}
     for task in state.work:

@@ -56,7 +56,7 @@ TASK_ENDED = (TaskStatus.DONE, TaskStatus.NEEDS_INPUT, TaskStatus.CANCELLED)
 SUCCEEDED = (Outcome.OK, Outcome.EMPTY)
 
 
-@dataclass(slots=True, weakref_slot=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Call:
     id: str
     task_id: str
@@ -123,6 +123,12 @@ class Task:
     handed_back: list[tuple[str, str]] = field(default_factory=list)
     """Each earlier owner, and its reason."""
     auto_retries: int = 0
+
+    @property
+    def begun(self) -> bool:
+        """A new plan keeps it. One that has just changed hands has no steps, but may have written."""
+        changed_hands = self.reassigned or bool(self.handed_back)
+        return self.status is not TaskStatus.PENDING or bool(self.steps) or changed_hands
 
     @property
     def open_calls(self) -> list[Call]:

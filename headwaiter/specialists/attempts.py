@@ -29,9 +29,12 @@ class Attempts:
         self.changes: outcomes.Changes = None
         """What the last attempt did to `ctx.state`."""
         self._desk, self._tool, self._call, self._arguments = desk, tool, call, arguments
+        self._key = desk.state.id, call.id
 
     async def result(self, before_each: Callable[[], Awaitable[None]] | None = None) -> Any:
         desk, tool = self._desk, self._tool
+        if (overrun := desk.office.overruns.get(self._key)) and await self._came_good(overrun):
+            return plain(overrun.result())
         breaker = desk.office.breakers[tool]
         failure: Exception = ToolError(
             f"{tool.name} keeps failing, and is paused.", "Do without it.", "retry"
@@ -65,12 +68,32 @@ class Attempts:
             await before()
         with desk.office.around_tool(desk.state, self._call):
             if context is None:
-                return plain(await invoke(function, self._tool.timeout, **values))
+                return await self._invoke(function, values)
             shared, ctx = desk.journal.thread.state, desk.context(self._call)
             try:
-                return plain(await invoke(function, self._tool.timeout, **values, **{context: ctx}))
+                return await self._invoke(function, values | {context: ctx})
             finally:
                 self.changes = outcomes.changes(shared, dict(ctx.state))
+
+    async def _invoke(self, function: Callable[..., Any], values: dict[str, Any]) -> Any:
+        try:
+            return plain(await invoke(function, self._tool.timeout, **values))
+        except TimedOut as late:
+            if self._call.write:
+                self._desk.office.overruns[self._key] = late.running
+                late.running.add_done_callback(self._forget_if_failed)
+            raise
+
+    def _forget_if_failed(self, overrun: asyncio.Task[Any]) -> None:
+        if overrun.cancelled() or overrun.exception():
+            del self._desk.office.overruns[self._key]
+
+    async def _came_good(self, overrun: asyncio.Task[Any]) -> bool:
+        """Whoever asks for a retry cannot see into this process, where the write may yet have happened."""
+        await asyncio.wait([overrun], timeout=self._tool.timeout)
+        if not overrun.done():
+            raise TimeoutError("the earlier attempt is still running")
+        return self._desk.office.overruns.pop(self._key, None) is not None
 
     def _is_passing(self, error: Exception) -> bool:
         if isinstance(error, ToolError):

@@ -16,6 +16,8 @@ from headwaiter.specialists.tools import Tool
 
 
 async def make_call(post: Post, desk: Desk, call: Call) -> None:
+    if call.status is CallStatus.DONE:  # A write that outlasted a deadline may end at any time.
+        return
     if writing := desk.journal.writing.get(call.id):
         await asyncio.shield(writing)
     elif call.status is CallStatus.UNKNOWN and not await writes.may_repeat(

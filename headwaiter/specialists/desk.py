@@ -1,5 +1,6 @@
 """What a task has to hand while it works."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -49,6 +50,8 @@ class Office:
     """Runs that end well become routing examples."""
     around_tool: Callable[[State, Call], AbstractContextManager[object]] = lambda state, call: nullcontext()
     breakers: defaultdict[object, Breaker] = field(default_factory=lambda: defaultdict(Breaker))
+    overruns: dict[tuple[str, str], asyncio.Task[Any]] = field(default_factory=dict)
+    """Writes that outlasted their timeout and could not be stopped, by run and call."""
 
 
 class Desk:

@@ -18,6 +18,10 @@ _WORD = re.compile(rf"\d+(?:\.\d+)?(?![^\W_{_CJK}])|[{_CJK}]|[^\W_{_CJK}]+")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]|</?data\b[^>]*>")
 _BREAK = re.compile(r"[,;{}\[\]\n…，；]|\.\.\.|\. ")
+_CREDIT = (
+    r"(?i)\b(?:from )?(?:functions\.)?(?:{})\b(?:\([^)]*\))?(?: tool)?"
+    r"(?: (?:returned|returns|results?|output|response|shows|says)\b)?"
+)
 _FILLER = frozenset(("a", "an", "the", "is", "are", "was", "were", "of", "has", "and"))
 _SAME = {"none": "null"}
 
@@ -36,7 +40,13 @@ def weigh(post: Post, desk: Desk, quotes: list[str]) -> Verdict:
     seen = [call for step in task.steps for call in step.calls if call.outcome and call.tool != "finish"]
     called = [call for call in seen if call.id in desk.state.calls and call.tool not in RESERVED]
 
-    from_tools = _quoted(quotes, (previews.outcome(call) for call in reversed(seen)))
+    from_tools = _quoted(quotes, map(previews.outcome, reversed(seen)))
+    if seen and len(from_tools) < len(quotes):
+        # Models often name the source, as in `get_order returned {...}`. That is no part of the quote.
+        credit = _CREDIT.format("|".join({"tool", *(re.escape(call.tool) for call in seen)}))
+        bare = {quote: re.sub(credit, ",", quote) for quote in quotes}
+        true = _quoted(list(bare.values()), map(previews.outcome, reversed(seen)))
+        from_tools = [quote for quote in quotes if quote in from_tools or bare[quote] in true]
     found = from_tools
     if len(from_tools) < len(quotes):
         notes = [note for step in task.steps for note in step.notes]

@@ -96,6 +96,8 @@ async def _check(specialist: Specialist, desk: Desk, call: Call, result: Result,
             raise ToolError(
                 f"Invalid output. {explain(error)}", hint="Correct it and call finish again."
             ) from None
+        except Exception as error:  # noqa: BLE001 - pydantic passes on whatever else a user's validator raises
+            raise ToolError(f"This output could not be checked ({type(error).__name__}).") from None
         result.output = orjson.loads(typed.model_dump_json(by_alias=True))
     if specialist.check:
         try:

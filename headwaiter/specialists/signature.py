@@ -61,6 +61,8 @@ class Hints:
             raise ToolError(
                 f"Invalid arguments. {explain(error)}", hint="Correct them and call again."
             ) from None
+        except Exception as error:  # noqa: BLE001 - pydantic passes on whatever else a user's validator raises
+            raise ToolError(f"These arguments could not be checked ({type(error).__name__}).") from None
         if not _is_finite(parsed.model_dump(warnings=False)):
             raise ToolError(
                 "Invalid arguments: NaN and infinity are not allowed.", hint="Give a real number."

@@ -4,7 +4,6 @@ import asyncio
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from headwaiter.journal.inbox import open_item
 from headwaiter.journal.journal import Journal, Superseded
@@ -17,7 +16,6 @@ from headwaiter.specialists import approval, outcomes
 from headwaiter.specialists.attempts import Attempts
 from headwaiter.specialists.context import Escalate, ToolError
 from headwaiter.specialists.desk import Desk
-from headwaiter.specialists.invoke import TimedOut
 from headwaiter.specialists.post import Post, allows
 from headwaiter.specialists.signature import Arguments
 from headwaiter.specialists.tools import Tool
@@ -25,7 +23,6 @@ from headwaiter.storage import writes
 from headwaiter.storage.ids import digest
 
 MOST_REPEATS = 2
-_overrunning: WeakKeyDictionary[Call, asyncio.Task[object]] = WeakKeyDictionary()
 
 
 class _CalledOff(Exception):
@@ -75,8 +72,6 @@ async def _carry_out(desk: Desk, attempts: Attempts, call: Call, turn: ExitStack
         except (ToolError, Escalate) as error:
             outcomes.failed(desk, call, error, attempts.changes)
         except Exception as error:  # noqa: BLE001 - it may have written before it failed
-            if isinstance(error, TimedOut):
-                _overrunning[call] = error.running
             outcomes.record(desk, call, Outcome.UNKNOWN, outcomes.describe(desk, call, error))
         else:
             outcomes.succeeded(desk, call, result, attempts.changes)
@@ -87,7 +82,8 @@ async def may_repeat(tool: Tool | None, desk: Desk, call: Call) -> bool:
     if not tool or not tool.idempotent or call.unknowns > min(tool.retries, MOST_REPEATS):
         return False
     await asyncio.sleep(backoff(call.unknowns - 1))
-    return await allows(tool, desk) and not (call in _overrunning and not _overrunning[call].done())
+    overrun = desk.office.overruns.get((desk.state.id, call.id))
+    return await allows(tool, desk) and not (overrun and not overrun.done())
 
 
 def report_unknown(journal: Journal, limits: Limits, call: Call) -> None:

@@ -49,18 +49,21 @@ def _doubt(task: Task, result: Result, threshold: float) -> Halt:
 def _next_owner(
     state: State, task: Task, result: Result, owners: Collection[str], handoffs: int
 ) -> str | None:
-    """None means that the goal never had a plan, and should get one."""
+    """None means that the goal never had a plan of its own, and should get one."""
+    if state.route == "thread" and len(owners) > 1:
+        return None  # The user has changed the subject, so the old instruction is of no use to a colleague.
+    suggested = {name.casefold(): name for name in owners}.get((result.suggest or "").strip().casefold())
     refusals = [*task.handed_back, (task.owner, result.answer)]
     said = " ".join(f'{owner} said "{clip(reason, 200)}".' for owner, reason in refusals)
     reasons = [{"owner": owner, "reason": reason} for owner, reason in refusals]
-    if result.suggest in dict(task.handed_back) or len(refusals) > handoffs:
+    if suggested in dict(task.handed_back) or len(refusals) > handoffs:
         raise Halt(
             Kind.PING_PONG,
             f"Choose who owns this task, as it is being passed around. {said}",
             reasons=reasons,
         )
-    if result.suggest in owners and result.suggest != task.owner:
-        return result.suggest
-    if state.route in ("shortcut", "thread") and len(owners) > 1:
+    if suggested and suggested != task.owner:
+        return suggested
+    if state.route == "shortcut" and len(owners) > 1:
         return None
     raise Halt(Kind.UNROUTABLE, f"Choose who owns this task, as nobody has taken it. {said}", reasons=reasons)

@@ -51,11 +51,10 @@ class ModelPlanner:
             raise Halt(
                 Kind.UNROUTABLE, f"Choose who should take this goal. {text or 'The planner does not know.'}"
             )
+        made = PlanMade(task_id=task.id, route="model", tasks=new_tasks(state, _tasks(state, plan)))
         if plan["decision"] == "reply":
-            return PlanMade(
-                task_id=task.id, route="model", reply=text, needs_input=text.endswith(("?", "？"))
-            )
-        return PlanMade(task_id=task.id, route="model", tasks=new_tasks(state, _tasks(plan)))
+            made.reply, made.needs_input = text, text.endswith(("?", "？"))
+        return made
 
     def request(self, state: State, thread: Thread, task: Task, window: int) -> Request:
         parts = briefing.conversation(state, thread, Previews(window, readable=False))
@@ -68,10 +67,10 @@ class ModelPlanner:
             return problem
         if plan["decision"] == "reply" and not (plan.get("text") or "").strip():
             return "A reply needs its text."
-        if plan["decision"] != "delegate":
+        if plan["decision"] == "ask_human":
             return None
-        tasks, kept = _tasks(plan), begun(state)
-        if not tasks and not kept:
+        tasks, kept = _tasks(state, plan), begun(state)
+        if plan["decision"] == "delegate" and not tasks and not kept:
             return "To delegate, give at least one task."
         if len(kept) + len(new_tasks(state, tasks)) > self._most:
             return f"A run has at most {self._most} tasks."
@@ -80,7 +79,7 @@ class ModelPlanner:
 
 def begun(state: State) -> list[Task]:
     """The tasks that a new plan keeps."""
-    return [task for task in state.work if task.status is not TaskStatus.PENDING or task.steps]
+    return [task for task in state.work if task.begun]
 
 
 def problem_with_graph(
@@ -113,13 +112,16 @@ def new_tasks(state: State, tasks: list[Planned]) -> list[Planned]:
     ]
 
 
-def _tasks(plan: dict[str, Any]) -> list[Planned]:
+def _tasks(state: State, plan: dict[str, Any]) -> list[Planned]:
+    """A reply starts no work, but a reply to a further message must not drop what remains to be done."""
+    if plan["decision"] == "reply" and not state.work:
+        return []
     return [Planned(t["id"], t["owner"], t["instruction"], t.get("after", [])) for t in plan.get("tasks", [])]
 
 
 def _standing(task: Task) -> str:
     status = "handed back" if task.status is TaskStatus.CANCELLED else task.status.value
-    if task.status is TaskStatus.PENDING and not task.steps:
+    if not task.begun:
         status = "not begun"
     said = f" -> {clip(task.result.answer, 300)}" if task.result else ""
     return f"{task.id} ({task.owner}, {status}): {task.instruction}{said}"

@@ -26,9 +26,10 @@ _LEAD = (
     r"(?:^|[.!?,]\s*|\b(?:(?:can|could|may) (?:i|you)|let me|please|just"
     r"|(?:i|i'd|would|really|just) (?:want|need|like|demand) to) )"
 )
-_VERB = r"(?:(?:speak|talk|chat) (?:to|with)|(?:connect|transfer|put) me (?:through )?(?:to|with)|get me)"
+_VERB = r"(?:(?:speak|talk|chat) (?:to|with)|(?:connect|transfer|put) me (?:through )?(?:to|with))"
 _WANTS_A_PERSON = re.compile(
     rf"{_LEAD}{_VERB} {_PERSON}"
+    rf"|{_LEAD}get me {_PERSON}\s*(?:$|[.!?,]|(?:agent|being|now|right|please|who|that|to|on|or)\b)"
     r"|\bi (?:want|need) an? (?:real |live )?(?:human|person|representative)(?: agent| being)?"
     r"\s*(?:$|[.!,]|now|please)"
     rf"|^\W*{_PERSON}(?:,? please)?\W*$|转人工|人工客服",
@@ -125,4 +126,4 @@ def _fixed(desk: Desk, steps: Sequence[Step]) -> list[Planned]:
     tasks = fixed_tasks(steps)
     again = Planned(f"{tasks[-1].id}.{desk.state.seq}", tasks[-1].owner, tasks[-1].instruction)
     again.after = [task.id for task in begun(desk.state)]
-    return new_tasks(desk.state, tasks) or [again]
+    return new_tasks(desk.state, [task for task in tasks if task.id not in again.after]) or [again]

@@ -234,3 +234,13 @@ async def test_a_run_that_waited_resumes_under_a_team_that_has_lost_its_tool_or_
         assert item.kind == "unroutable"
         assert (await decide(runtime, item, "reassign", owner="other")).answer == "Hi."
     assert bank.paid == []
+
+
+async def test_a_validator_that_breaks_fails_the_call_and_not_the_run():
+    @tool
+    async def pay(currency: Annotated[str, AfterValidator(lambda code: {"usd": "USD"}[code])]) -> None:
+        raise AssertionError
+
+    model = ScriptedModel(clerk=[call("pay", currency="eur"), finish("Dollars only.")])
+    assert (await solo(model, pay).run("Pay")).answer == "Dollars only."
+    assert "KeyError" in model.requests[-1].results[0]

@@ -5,9 +5,9 @@ import asyncio
 import orjson
 import pytest
 
-from headwaiter import Runtime, ToolContext, tool
+from headwaiter import Runtime, Step, ToolContext, tool
 from headwaiter.errors import Conflict
-from headwaiter.testing import ScriptedModel, call, calls, finish, plan, task
+from headwaiter.testing import ScriptedModel, call, calls, fail, finish, plan, task
 from tests.bank import LOOK_UP, PAY, asked, decide, kinds, solo, until
 
 ANN = {"thread": "t", "user": "ann"}
@@ -42,11 +42,13 @@ async def test_the_answer_to_a_question_goes_back_to_its_specialist_with_the_tas
     assert len(bank.looked_up) == 1
 
 
-async def test_a_user_who_changes_the_subject_gets_a_new_plan(bank, db):
-    plans = iter([plan(task("a", "billing", "Refund")), plan(task("a", "orders", "Find"))])
+@pytest.mark.parametrize("suggest", [None, "orders"])
+async def test_a_user_who_changes_the_subject_gets_a_new_plan(bank, db, suggest):
+    first = plan(task("a", "billing", "Refund"), task("b", "billing", "Close the account", ["a"]))
+    plans = iter([first, plan(task("a", "orders", "Find"))])
     billing = [
         finish("Which one?", status="need_input"),
-        finish("That is something else.", status="not_mine"),
+        finish("That is something else.", status="not_mine", suggest=suggest),
     ]
     async with Runtime(
         bank.team(ScriptedModel(plan=lambda _: next(plans), billing=billing, orders=LOOK_UP)), db
@@ -199,3 +201,98 @@ async def test_recall_picks_the_memories_that_bear_on_the_goal():
             await runtime.run(fact, user="ann")
         await runtime.run("Is this cake safe, given my nut allergy?", user="ann")
     assert "walnuts" in model.requests[-1].text and "Lisbon" not in model.requests[-1].text
+
+
+async def test_a_new_plan_keeps_a_task_that_a_person_has_just_reassigned(bank):
+    planning, go_on = asyncio.Event(), asyncio.Event()
+
+    async def planner(asked):
+        if "Also A2" not in asked.text:
+            return plan(task("a", "billing", "Refund"), task("b", "orders", "Think"))
+        planning.set()
+        await go_on.wait()
+        return plan()
+
+    async def orders(asked):
+        await go_on.wait()
+        return finish("Done.")
+
+    billing = [PAY[0], finish("It takes a person.", status="cannot")]
+    model = ScriptedModel(plan=planner, orders=orders, billing=billing, write_up="Both.")
+    async with Runtime(bank.team(model, bank.refund(approval=False))) as runtime:
+        run = await runtime.start("Refund A1")
+        item = (await until(runtime, run.id, "inbox.opened")).item
+        await runtime.send(run.id, "Also A2")
+        await planning.wait()
+        await runtime.resolve(item.id, "reassign", owner="orders")
+        await until(runtime, run.id, "inbox.resolved")
+        go_on.set()
+        run = await runtime.wait(run.id)
+    assert [(task.id, task.owner, task.status) for task in run.tasks] == [
+        ("a", "orders", "done"),
+        ("b", "orders", "done"),
+    ]
+
+
+async def test_a_reply_to_a_further_message_keeps_the_tasks_that_the_planner_lists_again(bank):
+    go_on = asyncio.Event()
+    tasks = [task("find", "orders", "Find"), task("pay", "billing", "Refund", ["find"])]
+
+    def planner(asked):
+        if "Thanks!" not in asked.text:
+            return plan(*tasks)
+        go_on.set()
+        return plan(tasks[1], decision="reply", text="You are welcome.")
+
+    async def orders(asked):
+        await go_on.wait()
+        return LOOK_UP
+
+    model = ScriptedModel(plan=planner, orders=orders, billing=PAY)
+    async with Runtime(bank.team(model, bank.refund(approval=False))) as runtime:
+        run = await runtime.start("Refund A1")
+        await until(runtime, run.id, "plan.made")
+        await runtime.send(run.id, "Thanks!")
+        assert (await runtime.wait(run.id)).answer == "Refunded.\n\nYou are welcome."
+
+
+async def test_a_message_sent_during_an_outage_is_planned_for(bank):
+    def planner(asked):
+        return plan(task("b", "orders", "Find") if "Also A2" in asked.text else task("a", "billing", "Think"))
+
+    model = ScriptedModel(plan=planner, billing=[fail(401), finish("Hm.")], orders=LOOK_UP, write_up="Both.")
+    async with Runtime(bank.team(model), recover=False) as runtime:
+        run = await runtime.run("Think")
+        await runtime.send(run.id, "Also A2")
+        assert (await decide(runtime, run.inbox[0], "retry")).answer == "Both."
+
+
+async def test_a_message_does_not_repeat_a_step_of_a_fixed_plan_that_was_handed_on(bank):
+    go_on = asyncio.Event()
+
+    async def orders(asked):
+        await go_on.wait()
+        return finish("Done.")
+
+    model = ScriptedModel(orders=orders, billing=finish("No.", status="not_mine", suggest="orders"))
+    async with Runtime(bank.team(model, plan=[Step("a", "billing"), Step("b", "orders", ["a"])])) as runtime:
+        run = await runtime.start("Go")
+        await until(runtime, run.id, "task.moved")
+        await runtime.send(run.id, "Be brief.")
+        await until(runtime, run.id, "user.sent")
+        go_on.set()
+        assert [task.id for task in (await runtime.wait(run.id)).tasks] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("goal", "expected"),
+    [
+        ("Get me the operator manual", []),
+        ("Can you get me the agent performance report?", []),
+        ("Get me a manager now!", ["requested"]),
+        ("Please get me a human agent.", ["requested"]),
+        ("get me someone who can help", ["requested"]),
+    ],
+)
+async def test_asking_for_a_thing_is_not_asking_for_a_person(goal, expected):
+    assert kinds(await solo(ScriptedModel(clerk=finish("Here."))).run(goal)) == expected

@@ -93,3 +93,27 @@ async def test_after_two_revisions_a_person_decides_and_the_output_guards_still_
         run = await runtime.run("Hello")
         assert (kinds(run), len(asked(model, "clerk"))) == (["low_confidence"], 3)
         assert (await decide(runtime, run.inbox[0], "approve")).answer == "Write to [email]"
+
+
+async def test_approving_an_answer_passes_that_answer_and_no_unchecked_message():
+    model = ScriptedModel(clerk=finish("Oh darn."))
+    async with Runtime(solo(model, input_guards=[no_swearing], output_guards=[no_swearing])) as runtime:
+        run = await runtime.run("Hello", thread="t")
+        await runtime.send(run.id, "I am ann@example.com")
+        run = await decide(runtime, (await runtime.wait(run.id)).inbox[0], "approve")
+        await runtime.run("Hello again", thread="t")
+    assert run.answer == "Oh darn." and not any("ann@" in request.text for request in model.requests)
+
+
+async def test_the_reviewers_objection_does_not_undo_what_a_person_answered(bank):
+    verdicts = iter([OBJECTS, {"passed": True, "problems": []}])
+    model = ScriptedModel(
+        plan=plan(task("a", "orders", "Find"), task("b", "billing", "Refund")),
+        orders=[LOOK_UP[0], finish("Shipped.", evidence=["shipped"])],
+        billing=finish("It takes a person.", status="cannot"),
+        write_up="Both.",
+        review=lambda _: next(verdicts),
+    )
+    async with Runtime(bank.team(model, reviewer=Reviewer("Sources."))) as runtime:
+        run = await decide(runtime, (await runtime.run("Go")).inbox[0], "answer", text="I paid it.")
+    assert (run.status, run.tasks[1].answer) == ("done", "I paid it.")

@@ -205,3 +205,9 @@ async def test_runs_go_on_by_themselves_when_a_model_answers_again(db, no_backof
 async def test_a_user_who_asks_for_a_person_gets_one(goal, wants_one):
     run = await solo(ScriptedModel(clerk=finish("Hi."))).run(goal)
     assert kinds(run) == (["requested"] if wants_one else [])
+
+
+async def test_a_colleague_may_be_named_in_any_letter_case(bank):
+    hand_back = finish("Not mine.", status="not_mine", suggest="Orders")
+    run = await bank.team(ScriptedModel(plan=ONE, billing=hand_back, orders=LOOK_UP)).run("Where is A1?")
+    assert run.answer == "It has shipped."

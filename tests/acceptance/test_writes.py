@@ -9,7 +9,7 @@ import pytest
 
 from headwaiter import Limits, Runtime, ToolError, tool
 from headwaiter.runtime.records import Records
-from headwaiter.testing import ScriptedModel, call, finish
+from headwaiter.testing import ScriptedModel, call, calls, finish
 from tests.bank import PAY, decide, events_of, forever, kinds, solo, until
 
 pytestmark = pytest.mark.usefixtures("no_backoff")
@@ -179,3 +179,62 @@ async def test_whatever_a_write_returns_is_recorded_as_plain_json(db, value, sto
     async with Runtime(solo(ScriptedModel(clerk=[call("pay"), finish("Ok.")]), pay), db) as runtime:
         finished = (await events_of(runtime, await runtime.run("Pay"), "tool.finished"))[0]
     assert (finished.outcome, finished.result) == ("ok", stored)
+
+
+async def test_a_retry_may_come_while_its_task_is_still_at_work(bank):
+    begun, go_on = asyncio.Event(), asyncio.Event()
+
+    @tool
+    async def slow() -> bool:
+        begun.set()
+        return await go_on.wait()
+
+    model = ScriptedModel(clerk=[calls(PAY[0], call("slow")), PAY[1]])
+    async with Runtime(solo(model, bank.refund(raising(OSError()), approval=False), slow)) as runtime:
+        run = await runtime.run("Refund A1")
+        approval, in_doubt = run.inbox
+        await runtime.resolve(approval.id, "approve")
+        await begun.wait()
+        await runtime.resolve(in_doubt.id, "retry")
+        async for event in runtime.events(run.id):
+            if event.type == "inbox.resolved" and event.action == "retry":
+                go_on.set()
+        assert ((await runtime.wait(run.id)).status, len(bank.paid)) == ("done", 2)
+
+
+async def test_a_late_write_that_ends_during_an_earlier_call_is_not_started_again(bank):
+    go_on, made = asyncio.Event(), []
+
+    @tool(approval=False)
+    async def slow() -> None:
+        await go_on.wait()
+        made.append("slow")
+
+    async def let_it_end():
+        go_on.set()
+        await until(runtime, run.id, "tool.finished")
+
+    model = ScriptedModel(clerk=[calls(PAY[0], call("slow")), finish("Both.", evidence=["Paid 80"])])
+    async with Runtime(solo(model, bank.refund(let_it_end), slow, limits=Limits(deadline=1))) as runtime:
+        run = await runtime.run("Refund A1")
+        for item in run.inbox:
+            await runtime.resolve(item.id, item.actions[0])
+        assert ((await runtime.wait(run.id)).answer, made) == ("Both.", ["slow"])
+
+
+async def test_a_persons_retry_neither_overlaps_nor_repeats_a_thread_that_outlasted_its_timeout():
+    go_on, threads = threading.Event(), []
+
+    @tool(approval=False, timeout=0.05)
+    def pay() -> str:
+        threads.append(threading.current_thread())
+        go_on.wait(30)
+        return "Paid."
+
+    async with Runtime(solo(ScriptedModel(clerk=[call("pay"), finish("Refunded.")]), pay)) as runtime:
+        run = await decide(runtime, (await runtime.run("Pay")).inbox[0], "retry")
+        go_on.set()
+        await asyncio.to_thread(threads[0].join)
+        assert len(threads) == 1 and "still running" in run.inbox[0].summary
+        run = await decide(runtime, run.inbox[0], "retry")
+    assert (run.answer, run.tasks[0].evidence, len(threads)) == ("Refunded.", ["Paid."], 1)
