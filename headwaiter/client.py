@@ -7,7 +7,7 @@ import os
 import random
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any, Self
 from urllib.parse import quote, urlsplit
@@ -103,7 +103,7 @@ class Client:
                         if update.type == "run.finished":
                             return
                 return
-            except Unavailable as error:
+            except (Unavailable, Busy) as error:
                 await retries.pause(error)
             if has_text:
                 has_text = False
@@ -242,18 +242,19 @@ class Client:
             ) from error
 
     def _retries(self) -> "_Retries":
-        return _Retries(self._patience if self._reached else 0)
+        return _Retries(lambda: self._patience if self._reached else 0)
 
 
 class _Retries:
-    def __init__(self, patience: float) -> None:
-        self._left, self._next = patience, 0.05
+    def __init__(self, patience: Callable[[], float]) -> None:
+        """Patience is asked for each time, since this very request may be the first to reach the server."""
+        self._patience, self._spent, self._next = patience, 0.0, 0.05
 
     async def pause(self, error: HeadwaiterError) -> None:
         """Raises the error when patience has run out."""
         pause = error.retry_after if isinstance(error, Busy) else self._next * random.uniform(0.5, 1)
-        self._left, self._next = self._left - pause, min(2 * self._next, 2)
-        if self._left < 0:
+        self._spent, self._next = self._spent + pause, min(2 * self._next, 2)
+        if self._spent > self._patience():
             raise error
         await asyncio.sleep(pause)
 

@@ -1,8 +1,11 @@
+import asyncio
+
 import pytest
 
-from headwaiter import Client
+from headwaiter import Client, Runtime
 from headwaiter.errors import BadInput, Busy, Conflict, Forbidden, NotFound, Unauthorized, Unavailable
-from tests.server.harness import ADMIN, served
+from headwaiter.server.app import serving
+from tests.server.harness import ADMIN, eventually, served
 from tests.server.teams import Desk
 
 
@@ -64,3 +67,26 @@ async def test_refusals_are_the_librarys_own_errors(db):
     async with Client(server.url, ADMIN) as client:
         with pytest.raises(Unavailable, match="Is it running"):
             await client.get(done.id)
+
+
+async def test_a_stream_outlasts_a_restart_even_if_it_was_the_first_request_and_still_quiet(db):
+    async with Runtime(Desk().team(), db) as runtime:
+        run = await runtime.run("refund")
+        seen = len(await runtime.history(run.id))
+        async with serving(runtime, admin_key=ADMIN) as url:
+            client = Client(url, ADMIN)
+            events = client.events(run.id, seen, through_waits=True)
+            following = asyncio.ensure_future(anext(events))
+            await eventually(lambda: client._reached)
+        async with client, serving(runtime, port=int(url.rpartition(":")[2]), admin_key=ADMIN):
+            await runtime.resolve(run.inbox[0].id, "approve")
+            assert (await following).seq == seen + 1
+            assert [event async for event in events][-1].answer == "Refund settled."
+
+
+async def test_a_stream_that_is_over_the_rate_waits_its_turn(db):
+    async with served(Desk().team(), db, rate=1) as server, Client(server.url, ADMIN) as client:
+        run = await server.runtime.run("hi")
+        while (await server.call("GET /v1/me")).status != 429:
+            pass
+        assert [event async for event in client.events(run.id)][-1].answer == "You said: hi"

@@ -77,7 +77,8 @@ def _play_team(team_name: str, tour: Tour, db: str, port: int | None) -> None:
     if port is not None:
         from headwaiter.cli.serve import command as serve_command
 
-        click.get_current_context().invoke(serve_command, team_name=team_name, db=db, port=port)
+        invoke = click.get_current_context().invoke
+        invoke(serve_command, team_name=team_name, db=db, port=port, open_console=True)
 
 
 async def _play(team: Team, tour: Tour, db: str, *, as_reviewer: bool) -> None:

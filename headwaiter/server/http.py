@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import orjson
-from aiohttp import ClientConnectionResetError, web
+from aiohttp import web
 
 from headwaiter.errors import BadInput
 from headwaiter.runtime.runtime import Runtime
@@ -99,7 +99,7 @@ async def as_problems(request: web.Request, handler: Respond) -> web.StreamRespo
         )
         if "Allow" in error.headers:
             response.headers["Allow"] = error.headers["Allow"]
-    except ClientConnectionResetError:
+    except ConnectionError:
         return web.Response(status=499)  # The caller has gone, so nobody reads this.
     except Exception as error:  # noqa: BLE001 - `describe` logs what is not the caller's fault
         response = problems.response(request, problems.describe(error))

@@ -22,19 +22,20 @@ async def stream(call: Call) -> AsyncIterator[web.StreamResponse]:
     """A stream that fails is cut off, not ended, so that its reader cannot take it for complete."""
     # The second header stops nginx from holding the stream back.
     response = web.StreamResponse(headers={"Content-Type": MEDIA_TYPE, "X-Accel-Buffering": "no"})
+    beating = None
     try:
         async with call.gate.stay(call.caller):
             await response.prepare(call.request)
             beating = asyncio.create_task(_beat(response))
-            try:
-                yield response
-            finally:
-                beating.cancel()
+            yield response
     except BaseException as error:
         if response.prepared and call.request.transport:
             call.request.transport.abort()
-        if not (response.prepared and isinstance(error, HeadwaiterError | ConnectionError)):
+        if not (beating and isinstance(error, HeadwaiterError | ConnectionError)):
             raise
+    finally:
+        if beating:
+            beating.cancel()
 
 
 async def _beat(response: web.StreamResponse) -> None:

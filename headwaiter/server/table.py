@@ -30,7 +30,6 @@ OPERATIONS = [
     *chat.OPERATIONS,
     *jobs.OPERATIONS,
     *health.OPERATIONS,
-    *forks.OPERATIONS,
     *websocket.OPERATIONS,
     Operation(schema, "GET /v1/schemas/{name}", REQUESTS["schema"], Role.TOKEN),
     Operation(openapi, "GET /openapi.json", REQUESTS["nothing"], Role.TOKEN),

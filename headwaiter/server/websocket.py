@@ -24,6 +24,7 @@ from headwaiter.storage.keys import Caller, Role
 AUTH_SECONDS = 5
 HEARTBEAT_SECONDS = 30
 MOST_SUBSCRIPTIONS = 1000
+MOST_WAITS = 1000
 REQUESTS_AT_ONCE = 64
 CLOSE_SECONDS = 2
 CLOSE_CODES = {
@@ -100,6 +101,8 @@ class Connection:
     ) -> None:
         self._socket, self._call, self._operations = socket, call, operations
         self._requests: set[asyncio.Task[None]] = set()
+        self._waits: set[asyncio.Task[None]] = set()
+        """Requests with a `wait`. They may take an hour, so the socket is still read while they do."""
         self._subscriptions: dict[str, asyncio.Task[None]] = {}
 
     async def serve(self) -> None:
@@ -107,7 +110,7 @@ class Connection:
             async for message in self._socket:
                 await self._take(message.data if message.type is WSMsgType.TEXT else None)
         finally:
-            for task in (*self._requests, *self._subscriptions.values()):
+            for task in (*self._requests, *self._waits, *self._subscriptions.values()):
                 task.cancel()
 
     async def _take(self, text: str | None) -> None:
@@ -120,15 +123,18 @@ class Connection:
             name = frame.get("op")
             if not isinstance(name, str) or name not in self._operations:
                 raise BadInput(f"`op` must be one of: {', '.join(self._operations)}.")
+            if frame.get("wait") and len(self._waits) >= MOST_WAITS:
+                raise Busy(f"A connection may have {MOST_WAITS:,} requests that wait. Subscribe instead.")
         except HeadwaiterError as error:
             await _send(self._socket, {"id": frame.get("id"), "error": problems.describe(error)})
             return
+        under_way = self._waits if frame.get("wait") else self._requests
         answering = self._answer(frame.pop("id", None), self._operations[frame.pop("op")], frame)
         if name in _IN_ORDER:
             await answering
             return
-        self._requests.add(task := asyncio.create_task(answering))
-        task.add_done_callback(self._requests.discard)
+        under_way.add(task := asyncio.create_task(answering))
+        task.add_done_callback(under_way.discard)
         if len(self._requests) >= REQUESTS_AT_ONCE:
             await asyncio.wait(self._requests, return_when=asyncio.FIRST_COMPLETED)
 

@@ -2,6 +2,7 @@ import asyncio
 import json
 import shutil
 
+import aiohttp
 import pytest
 
 from headwaiter import Limits
@@ -240,3 +241,16 @@ async def test_a_quiet_event_stream_has_a_heartbeat_and_is_forgotten_when_its_re
     await reader.readuntil(b"\r\n:\n\n")
     writer.close()
     await eventually(lambda: not server.runtime.feeds._watching)
+
+
+async def test_a_reader_that_goes_before_its_stream_begins_is_no_error(server, monkeypatch, caplog):
+    run = await server.run("refund")
+
+    async def gone(*_):
+        raise ConnectionResetError
+
+    with monkeypatch.context() as patch, pytest.raises(aiohttp.ClientError):
+        patch.setattr("aiohttp.web.StreamResponse._write_headers", gone)
+        await server.call(f"GET /v1/runs/{run['id']}/events", headers={"Accept": "text/event-stream"})
+    await server.ok("GET /v1/me")
+    assert "failed" not in caplog.text

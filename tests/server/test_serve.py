@@ -174,3 +174,15 @@ async def test_reload_serves_the_changed_team_and_a_second_server_says_that_the_
         finally:
             server.process.terminate()
             server.process.wait()
+
+
+def test_the_served_demo_prints_a_link_that_signs_in_even_where_a_key_is_set(db):
+    command = [sys.executable, "-m", "headwaiter", "demo", "--serve", "--port", "0"]
+    env = os.environ | {"HEADWAITER_API_KEY": ADMIN}
+    with subprocess.Popen(
+        command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+    ) as demo:
+        try:
+            assert "/#key=hwt_" in next(line for line in demo.stdout if line.startswith("Console"))
+        finally:
+            demo.terminate()

@@ -113,6 +113,17 @@ async def test_subscriptions_are_limited_and_unsubscribing_makes_room(server, mo
         assert ids[0] not in {event["run_id"] for event in await socket.until("run.finished")}
 
 
+async def test_requests_that_wait_are_limited_and_do_not_stop_the_socket_being_read(server, monkeypatch):
+    monkeypatch.setattr("headwaiter.server.websocket.MOST_WAITS", 70)
+    run = await server.ok("POST /v1/runs", {"goal": "hold"})
+    async with server.socket() as socket:
+        for _ in range(70):
+            await socket.raw.send(json.dumps({"id": "waits", "op": "get", "run_id": run["id"], "wait": 3600}))
+        assert (await socket.ask("get", run_id=run["id"], wait=1))["error"]["status"] == 429
+        await socket.ok("cancel", run_id=run["id"])
+        assert [(await socket.frame())["result"]["status"] for _ in range(70)] == ["cancelled"] * 70
+
+
 async def test_a_subscription_that_will_never_see_the_end_says_so(server):
     done, waiting = await server.run("hi"), await server.run("refund", user="ann")
     async with server.socket() as socket:
