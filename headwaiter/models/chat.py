@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 PATH = "/chat/completions"
 REASONING_FIELDS = ("reasoning_content", "reasoning")
-CUT_OFF = {"length", "max_tokens", "model_length"}
-FILTERED = ("content_filter", "sensitive", "safety", "refusal")
-BROKEN = {"error", "abort", "network_error", "insufficient_system_resource"}
+CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
+FILTERED = ("content_filter", "sensitive", "safety", "refusal", "recitation", "prohibited_content")
+BROKEN = ("error", "abort", "network_error", "insufficient_system", "function_call_filter", "malformed")
 # The value that Gemini documents for a call that it did not make itself.
 NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -65,9 +65,8 @@ def _assistant(reply: Reply, model: str, quirks: Quirks) -> api.ChatCompletionAs
     message: api.ChatCompletionAssistantMessageParam = {"role": "assistant", "content": content}
     calls: list[api.ChatCompletionMessageFunctionToolCallParam] = []
     for call in reply.calls:
-        calls.append(
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": echoed(call)}}
-        )
+        name, arguments = echoed(call)
+        calls.append({"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}})
         if extra := carry.get("calls", {}).get(call.id, quirks.needs_signature and NO_SIGNATURE):
             _extend(calls[-1], {"extra_content": extra})
     if calls:
@@ -134,11 +133,12 @@ class Reader:
             for index, part in enumerate(message.get("tool_calls") or ()):
                 self._read_call(part, index)
         if reason := choice.get("finish_reason"):
+            draft.fingerprint = chunk.get("system_fingerprint")
             draft.usage = {**draft.usage, **(choice.get("usage") or {})}
             self._read_end(reason.lower(), choice)
 
     def _read_end(self, reason: str, choice: dict[str, Any]) -> None:
-        if reason in BROKEN:
+        if reason.startswith(BROKEN):
             raise reported(choice.get("error") or f"the reply ended with {reason}")
         if reason.startswith(FILTERED):
             raise Failure(Cause.FILTER, f"the reply ended with {reason}")

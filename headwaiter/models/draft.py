@@ -28,6 +28,7 @@ class Draft:
         self.usage: dict[str, Any] = {}
         self.unseen_tokens = 0
         """An estimate of the reasoning, which is paid for but is not in the reply."""
+        self.fingerprint: str | None = None
         self.refusal = ""
         self.cut_off = False
         self.complete = False
@@ -46,6 +47,10 @@ class Draft:
     @property
     def has_text(self) -> bool:
         return bool(self._text)
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._text or self.calls or self.carry or self.unseen_tokens)
 
     def write(self, delta: str) -> None:
         if not self._text and not (delta := self._past_thought(delta)):

@@ -22,9 +22,13 @@ class Cause(StrEnum):
     BAD_REQUEST = "bad_request"
     CONTEXT = "context_too_long"
     FILTER = "content_filter"
+    CUT_OFF = "cut_off"
+    """The output cap ended the reply, and the server calls that an error. It never leaves the line."""
 
 
 PASSING = {Cause.RATE_LIMIT, Cause.SERVER, Cause.CONNECTION, Cause.TIMEOUT, Cause.BAD_REPLY}
+# Even within a stream, these come before the model has run.
+TURNED_AWAY = {Cause.RATE_LIMIT, Cause.AUTH, Cause.QUOTA, Cause.NOT_FOUND, Cause.BAD_REQUEST, Cause.CONTEXT}
 
 # What happened, and the way out.
 WORDING = {
@@ -33,7 +37,10 @@ WORDING = {
     Cause.CONNECTION: ("cannot be reached", "Check base_url and the network."),
     Cause.TIMEOUT: ("went silent", "Raise its timeout if it is only slow."),
     Cause.BAD_REPLY: ("sent a broken reply", "Check that base_url is an OpenAI-compatible API."),
-    Cause.AUTH: ("refused the API key", "Check OPENAI_API_KEY or api_key."),
+    Cause.AUTH: (
+        "refused the API key",
+        "Check api_key, or OPENAI_API_KEY, which goes only to OPENAI_BASE_URL or else OpenAI.",
+    ),
     Cause.QUOTA: ("is out of quota", "Check the account's billing and limits."),
     Cause.NOT_FOUND: ("was not found", "Check its name, and base_url, which usually ends in /v1."),
     Cause.BAD_REQUEST: ("refused the request", "Check its settings."),
@@ -44,16 +51,18 @@ WORDING = {
 # Statuses are too coarse, and differ between servers, so the words come first. The first match wins.
 BY_WORDS = {
     # The model wrote something that its own server could not parse. Another sample may do.
-    r"tool_use_failed|json_validate_failed|output_parse_failed|failed to parse input at": Cause.BAD_REPLY,
+    r"tool_use_failed|json_validate_failed|output_parse_failed|failed to parse input at"
+    r"|error parsing tool call|validation error for list\[function.*json_invalid": Cause.BAD_REPLY,
+    r"model output limit was reached": Cause.CUT_OFF,
     # Groq's way to say that this one prompt can never pass its tokens-a-minute limit.
     r"request too large": Cause.CONTEXT,
-    # Gemini words a limit for the minute like a spent quota, and names the period only in the details.
+    # Gemini and DashScope word a limit for the minute like a spent quota. Only the details tell.
     r"PerDay": Cause.QUOTA,
-    r"PerMinute|per.min\b|per.minute": Cause.RATE_LIMIT,
+    r"PerMinute|per.min\b|per.minute|#token-limit": Cause.RATE_LIMIT,
     r"insufficient.(quota|balance|credit|funds)|exceeded.(your.)?current.quota|billing.(hard.limit|not.active)"
     r"|credit balance|budget.(has been )?exceeded|spend(ing)?.limit|arrearage|余额不足": Cause.QUOTA,
-    r"context.(length|window|size)|(prompt|input) (is )?too long|input token count.*exceeds"
-    r"|range of input length|maximum (model|prompt) length|reduce the length|token limit: "
+    r"context.(length|window|size|limit)|(prompt|input) (is )?too long|input token count.*exceeds"
+    r"|max_model_len|range of input length|maximum (model|prompt) length|reduce the length|token limit: "
     r"|prompt token count.*exceeds|prompt exceeds max|inputs. tokens \+": Cause.CONTEXT,
     r"content.?(filter|policy|management|exists risk)|ResponsibleAI|data.?inspection.?failed|invalid_prompt"
     r"|policy_violation|bio_policy|PROHIBITED_CONTENT|requires moderation": Cause.FILTER,
@@ -77,7 +86,9 @@ BY_STATUS = {
 # A proxy gave up waiting, and the model behind it may have gone on.
 GAVE_UP = {504, 524}
 LONGEST_ERROR = 8192
-WAIT_IN_WORDS = re.compile(r"(?:again|retry) (?:in|after) (?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+WAIT_IN_WORDS = re.compile(
+    r"(?:again|retry) (?:in|after) (?:(\d+)h)?(?:(\d+)m)?(\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE
+)
 
 
 class Failure(Exception):
@@ -122,7 +133,8 @@ def reported(error: Any, status: int | None = None) -> Failure:
     cause = cause or BY_STATUS.get(status, Cause.SERVER if status >= 500 else Cause.BAD_REQUEST)
     wait = None
     if found := WAIT_IN_WORDS.search(said):
-        wait = int(found[1] or 0) * 60 + float(found[2]) / (1000 if found[3] == "ms" else 1)
+        hours, minutes, rest, unit = found.groups("0")
+        wait = int(hours) * 3600 + int(minutes) * 60 + float(rest) / (1000 if unit == "ms" else 1)
     return Failure(cause, _message(error) or said, said=said, wait=wait)
 
 
@@ -130,6 +142,9 @@ def _message(error: Any) -> str:
     while error and isinstance(error, dict | list):
         if isinstance(error, list):
             error = error[0]
+        elif isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+            # OpenRouter's own message is only "Provider returned error".
+            error = metadata["raw"]
         else:
             error = error.get("message") or error.get("error") or error.get("detail")
     return error if isinstance(error, str) else ""

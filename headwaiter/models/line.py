@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING
 import orjson
 from aiolimiter import AsyncLimiter
 
-from headwaiter.models import chat, responses
+from headwaiter.models import chat, ollama, responses
 from headwaiter.models.breaker import Breaker, backoff
 from headwaiter.models.draft import Draft
-from headwaiter.models.failures import PASSING, Cause, Failure
+from headwaiter.models.failures import PASSING, TURNED_AWAY, Cause, Failure
 from headwaiter.models.model import Model
-from headwaiter.models.quirks import Quirks, known, remedies
+from headwaiter.models.quirks import Quirks, after_reply, known, remedies
 from headwaiter.models.request import Listener, Meter, Request
 from headwaiter.models.stand_ins import adapt
 from headwaiter.models.stream import Stream
-from headwaiter.models.usage import charge_for
-from headwaiter.protocol.replies import Charge, Reply
+from headwaiter.models.usage import Ceiling, charge_for
+from headwaiter.protocol.replies import Reply
 
 if TYPE_CHECKING:
     from headwaiter.models.transport import Pool
@@ -43,6 +43,10 @@ class Line:
         self.model = model
         self.breaker = Breaker()
         self.quirks = known(model)
+        self.loaded_window: int | None = None
+        """The window that the server says it has, if it says."""
+        self._window = model.window
+        self._ceiling = Ceiling(model.name, model.rates, model.window)
         self._transport = model.connect(pool)
         self._price = model.rates
         self._slots = asyncio.Semaphore(model.concurrency) if model.concurrency else None
@@ -77,6 +81,7 @@ class Line:
                 # Kept only once it has worked, so that a misread error teaches nothing.
                 if len(tried) > 1:
                     self.quirks = tried[-1]
+                self.quirks = after_reply(self.quirks, request, reply)
                 return reply
 
     async def _in_turn(
@@ -104,15 +109,16 @@ class Line:
         body = orjson.dumps({**fields, "stream": quirks.stream, **(model.extra_body or {})})
         draft = Draft(request, listener, native_tools=quirks.native_tools)
 
-        # No token is shorter than a byte.
-        most = Charge(
-            len(body), cap, self._price.at_most(len(body), cap) if self._price else None, estimated=True
-        )
-        attempt = await meter.reserve(model.name, most)
+        attempt = await meter.reserve(model.name, self._ceiling.of(len(body), cap))
         try:
-            await self._exchange(api.PATH, body, Stream(api.Reader(draft).read), draft)
-            reply, charge = draft.reply(model.name), charge_for(draft, body, cap, self._price)
+            await self._exchange(api.PATH, body, Stream(api.Reader(draft).read), draft, cap)
+            reply = draft.reply(model.name)
+            charge = charge_for(draft, body, cap, self._price, tells_cost=quirks.tells_cost)
+            if draft.fingerprint == ollama.FINGERPRINT:
+                self.loaded_window = await ollama.loaded_window(self._transport, model.name)
+                ollama.refuse_if_cut(fields, charge.input_tokens, self.loaded_window, self._window)
         except Failure as failure:
+            failure.charged &= draft.begun or failure.cause not in TURNED_AWAY
             failure.detail = self._printable(failure.detail)
             meter.fail(attempt, failure.cause.value, failure.detail, charged=failure.charged)
             draft.retract()
@@ -122,9 +128,10 @@ class Line:
             meter.fail(attempt, code, type(error).__name__, charged=True)
             raise
         meter.settle(attempt, reply, charge)
+        self._ceiling.note(charge, len(body), cap)
         return reply
 
-    async def _exchange(self, path: str, body: bytes, stream: Stream, draft: Draft) -> None:
+    async def _exchange(self, path: str, body: bytes, stream: Stream, draft: Draft, cap: int) -> None:
         now = asyncio.get_running_loop().time
         patience = self.model.timeout
         # The timer is set a little late, so that it is moved now and then rather than at every chunk.
@@ -148,8 +155,10 @@ class Line:
             if not (stream.ended or draft.complete):
                 raise Failure(Cause.TIMEOUT, f"nothing came for {patience:g} s") from None
         except Failure as failure:
+            if failure.cause is Cause.CUT_OFF:
+                draft.complete, draft.cut_off, draft.unseen_tokens = True, True, cap
             # A connection that drops after the reply's end has lost nothing.
-            if failure.cause is not Cause.CONNECTION or not (stream.ended or draft.complete):
+            elif failure.cause is not Cause.CONNECTION or not (stream.ended or draft.complete):
                 raise
         draft.complete |= stream.ended
 

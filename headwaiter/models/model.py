@@ -38,6 +38,7 @@ RESERVED_FIELDS = {
         "Headwaiter sets it: leave it out.",
     ),
 }
+DEARER_TIERS = ("priority", "fast")
 SECRET_NAME = re.compile(r"auth|key|token|secret|cookie|password|signature", re.IGNORECASE)
 # Local servers are given keys such as "none" or "ollama", which must not be struck out of answers.
 SHORTEST_SECRET = 8
@@ -94,13 +95,16 @@ class Model:
     def url(self) -> str:
         if self.client is not None:
             return str(self.client.base_url)
-        return self.base_url or os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+        return self.base_url or _environment_url()
 
     @property
     def key(self) -> str:
         if self.client is not None:
             return self.client.api_key or ""
-        return (os.environ.get("OPENAI_API_KEY", "") if self.api_key is None else self.api_key).strip()
+        if self.api_key is not None:
+            return self.api_key.strip()
+        # The environment's key is for the environment's server. Another provider must not be handed it.
+        return _environment_key() if _server(self.url) == _server(_environment_url()) else ""
 
     @property
     def window(self) -> int:
@@ -121,7 +125,7 @@ class Model:
     @property
     def secrets(self) -> tuple[str, ...]:
         """The credentials of this model and its fallbacks, longest first."""
-        found = {secret for link in self.chain for secret in link._credentials()}
+        found = {_environment_key(), *(secret for link in self.chain for secret in link._credentials())}
         return tuple(sorted((s for s in found if len(s) >= SHORTEST_SECRET), key=len, reverse=True))
 
     def check(self) -> None:
@@ -166,7 +170,10 @@ class Model:
         if not usable:
             raise self._refusal("base_url (or OPENAI_BASE_URL) must be like http://localhost:8000/v1.")
         if url.hostname == urlsplit(OPENAI_URL).hostname and not any(self._credentials()):
-            raise self._refusal("there is no API key. Set OPENAI_API_KEY, or pass api_key= or base_url=.")
+            raise self._refusal(
+                "there is no API key for OpenAI. Set OPENAI_API_KEY (and no other OPENAI_BASE_URL), "
+                "or pass api_key= or base_url=."
+            )
         if not (self.key.isascii() and self.key.isprintable()):
             raise self._refusal("the API key has a line break or another stray character. Copy it again.")
 
@@ -201,6 +208,8 @@ class Model:
         for field, advice in RESERVED_FIELDS.items():
             if field in fields:
                 raise self._refusal(f'"{field}" cannot be in settings or extra_body. {advice}')
+        if fields.get("service_tier") in DEARER_TIERS and not self.price:
+            raise self._refusal("that service_tier costs more than the listed price. Pass price= as well.")
         for name, value in (self.headers or {}).items():
             if not all(isinstance(s, str) and s.isascii() and s.isprintable() for s in (name, value)):
                 raise self._refusal(f"header {name!r} must be one line of ASCII text.")
@@ -210,6 +219,20 @@ class Model:
 def _named(name: str) -> Model:
     """One Model a name, so that all who name it share its breaker and what was learned about it."""
     return Model(name)
+
+
+def _environment_url() -> str:
+    return os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+
+
+def _environment_key() -> str:
+    return os.environ.get("OPENAI_API_KEY", "").strip()
+
+
+def _server(url: str) -> str:
+    """The scheme, host and port. OpenAI's regional hosts take the same key as its main one."""
+    origin = "/".join(url.lower().split("/")[:3])
+    return re.sub(r"//\w+\.(?=api\.openai\.com$)", "//", origin)
 
 
 def _is_amount(value: object) -> bool:

@@ -1,14 +1,16 @@
 """Finds out, with a few small real calls, whether a model can do what a team needs."""
 
 import asyncio
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import copy
 from dataclasses import dataclass, replace
 
 from headwaiter.errors import BadInput
+from headwaiter.models import ollama
 from headwaiter.models.failures import WORDING, Failure
 from headwaiter.models.gateway import Gateway
 from headwaiter.models.model import Model
+from headwaiter.models.prices import estimate_tokens
 from headwaiter.models.repair import whole_object
 from headwaiter.models.request import Request, Shape, User
 from headwaiter.protocol.replies import Charge, Reply
@@ -46,30 +48,34 @@ async def probe(model: Model) -> list[Finding]:
                 Finding(True, "It answers."),
                 await _tools(gateway, model),
                 await _output(gateway, model),
+                *_window(model, (await gateway.line(model)).loaded_window),
             ]
     return [*findings, await asyncio.to_thread(_price, model)]
 
 
 async def _tools(gateway: Gateway, model: Model) -> Finding:
-    if await _calls_the_tool(gateway, model):
+    try:
+        called = await _calls_the_tool(gateway, model)
+    except Failure as failure:
+        what, way_out = WORDING[failure.cause]
+        return Finding(False, f"When given a tool, it {what} ({failure.detail}).", way_out)
+    if called:
         native = (await gateway.line(model)).quirks.native_tools
         return Finding(True, "Native tool calls work." if native else "Tool calls work, as JSON output.")
     as_json = copy(model)
     as_json.tools = "json"
-    if model.tools == "native" and await _calls_the_tool(gateway, as_json):
-        return Finding(
-            False,
-            "It ignores native tools, but makes the call when asked for it as JSON.",
-            f'Use Model("{model.name}", tools="json").',
-        )
+    with suppress(Failure):
+        if model.tools == "native" and await _calls_the_tool(gateway, as_json):
+            return Finding(
+                False,
+                "It ignores native tools, but makes the call when asked for it as JSON.",
+                f'Use Model("{model.name}", tools="json").',
+            )
     return Finding(False, "It did not call the tool that it was given.", "Use a model that can call tools.")
 
 
 async def _calls_the_tool(gateway: Gateway, model: Model) -> bool:
-    try:
-        reply = await _ask(gateway, model, TOOL_CALL)
-    except Failure:
-        return False
+    reply = await _ask(gateway, model, TOOL_CALL)
     return any(call.name == TOOL_CALL.tools[0].name and _names_a_city(call.arguments) for call in reply.calls)
 
 
@@ -77,12 +83,23 @@ async def _output(gateway: Gateway, model: Model) -> Finding:
     fix = "Plans and labels need it. Use a model or a server with structured output."
     try:
         reply = await _ask(gateway, model, OUTPUT)
+        if not _names_a_city(reply.text):
+            # The line has learned from that to put the schema in the prompt.
+            reply = await _ask(gateway, model, OUTPUT)
     except Failure as failure:
         return Finding(False, f"Structured output failed ({failure.detail}).", fix)
     if not _names_a_city(reply.text):
         return Finding(False, "It ignores the schema of a structured output.", fix)
-    enforced = (await gateway.line(model)).quirks.output == "json_schema"
+    quirks = (await gateway.line(model)).quirks
+    enforced = quirks.output == "json_schema" and not quirks.ignores_schema
     return Finding(True, f"Structured output works{'' if enforced else ', with the schema in the prompt'}.")
+
+
+def _window(model: Model, loaded: int | None) -> list[Finding]:
+    if loaded is None or loaded >= model.window:
+        return []
+    what = f"Ollama gives it a window of {loaded:,} tokens, but prompts are made for {model.window:,}."
+    return [Finding(False, what, f"{ollama.WAY_OUT}.")]
 
 
 def _price(model: Model) -> Finding:
@@ -104,8 +121,9 @@ async def _ask(gateway: Gateway, model: Model, request: Request) -> Reply:
     line = await gateway.line(model)
     for cap in CAPS:
         reply = await line.ask(replace(request, max_output_tokens=cap), _Unmetered(), None, 2, patient=False)
-        only_reasoned = reply.cut_off and not (reply.text or reply.calls)
-        if not only_reasoned:
+        written = reply.text + "".join(call.arguments for call in reply.calls)
+        mostly_reasoned = reply.cut_off and estimate_tokens(written) < cap / 4
+        if not mostly_reasoned:
             break
     return reply
 

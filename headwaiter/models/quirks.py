@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 from headwaiter.models.failures import Cause, Failure
 from headwaiter.models.model import Model
+from headwaiter.models.repair import whole_object
+from headwaiter.models.request import Request
+from headwaiter.protocol.replies import Reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +24,10 @@ class Quirks:
     tool_choice: bool = True
     strict: bool = True
     patterns: bool = True
-    """Without them, a schema's patterns and formats are only described."""
+    """Without them, a schema's patterns and formats are only described, and a list of types is an anyOf."""
     output: Literal["json_schema", "json_object", "text"] = "json_schema"
+    ignores_schema: bool = False
+    """It takes a schema without a word and does not apply it, so the prompt has it too."""
     carry: bool = True
     """Reasoning and signatures go back with the turns that they came with."""
     needs_reasoning: bool = False
@@ -34,18 +39,22 @@ class Quirks:
     """A call's id must be nine letters or digits."""
     no_text: str | None = None
     """The content of a turn that has only calls. Some servers refuse null, and others an empty string."""
+    tells_cost: bool = False
+    """Its usage has the dollars charged, which depend on where it routed the request."""
 
 
 Change = dict[str, Any]
 NEW_CAP: Change = {"cap_fields": ("max_completion_tokens",)}
 OLD_CAP: Change = {"cap_fields": ("max_tokens",)}
 
-# Matched against "NAME URL". These only save the refused call that would teach the same.
+# Matched against "NAME URL". Most only save the call that would teach the same.
 KNOWN: dict[str, Change] = {
     r"^(gpt-(5\.([4-9]|\d\d)|[6-9])|(gpt-|o\d)\S*-(pro|codex|deep-research)|codex-)": {"api": "responses"},
     r"//(api\.openai\.com|[^/]+\.azure\.com|api\.groq\.com|api\.cerebras\.ai)": NEW_CAP,
     r"//(api\.(mistral\.ai|anthropic\.com|deepseek\.com)|[^/]+\.googleapis\.com)": OLD_CAP,
     r"//api\.deepseek\.com": {"output": "json_object", "tool_choice": False},
+    r"//api\.anthropic\.com": {"ignores_schema": True},
+    r"//openrouter\.ai": {"tells_cost": True},
 }
 # By their Server header: these promise to keep a connection open, and close it just after a stream.
 HANGS_UP = {"llama.cpp"}
@@ -57,7 +66,9 @@ def _smaller_cap(quirks: Quirks, said: str) -> Change:
 
 
 def _cap_within_window(quirks: Quirks, said: str) -> Change:
-    window = re.search(r"context length (?:is|of) (?:only )?(\d{4,})", said)
+    window = re.search(
+        r"(?:context length (?:is|of) (?:only )?|max_(?:model_len|total_tokens)=|Limit |<= )(\d{4,})", said
+    )
     return {"cap": min(quirks.cap, int(window[1]) // 4)} if window else {}
 
 
@@ -83,14 +94,21 @@ LESSONS: dict[str, Change | Callable[[Quirks, str], Change]] = {
     r"verified to stream|stream\w*\W+(is |are )?(not |un)supported|not support stream|\"param\":\"stream\"": {
         "stream": False
     },
+    r"length (of )?9|(call_id|tool_use\.id|tool_calls\[\d+\]\.id)\W.*(too long|match pattern)": {
+        "short_ids": True
+    },
     r"tool.choice": {"tool_choice": False},
     r"not support (tools|function.call)|(tools?|tool.calling|tool use|function.calling)\W+(is |are )?not "
     r"(supported|enabled)|support tool use|enable-auto-tool-choice|tools param requires": {
         "native_tools": False
     },
-    r"schema conversion failed|parse grammar|regex|\bpattern\b|'format'": {"patterns": False},
-    r"\bstrict\b|invalid schema|additionalProperties|function_declarations": {"strict": False},
-    r"response.format|json.(schema|object|mode)|text\.format|structured.output|grammar": _looser_output,
+    r"schema conversion failed|parse grammar|regex|\bpattern\b|'format'|too many states"
+    r"|proto field is not repeating|unmarshal array into.*\.type": {"patterns": False},
+    # Gemini compiles the tools' schemas only when a call is forced.
+    r"too many states|too much branching": {"tool_choice": False},
+    r"\bstrict\b|invalid (json )?schema|additionalProperties|function_declarations": {"strict": False},
+    r"response.format|json.(schema|object|mode)|text\.format|structured.output|grammar"
+    r"|too many states": _looser_output,
     r"thought.signature": {"needs_signature": True},
     r"reasoning_content.*(missing|passed back|required)|missing.*reasoning_content": {
         "needs_reasoning": True
@@ -98,7 +116,6 @@ LESSONS: dict[str, Change | Callable[[Quirks, str], Change]] = {
     r"reasoning_(content|details)|'reasoning'|extra_content|encrypted.content|not persisted|'rs_": {
         "carry": False
     },
-    r"length of 9|length 9": {"short_ids": True},
     r"content.{0,40}(null|None|string|required)|(null|None).{0,40}content": {"no_text": ""},
     r"roles must alternate|successive user|after role 'tool'": {"plain_roles": True},
     r"system role|support 'system'|developer instruction": {"plain_roles": True},
@@ -109,10 +126,18 @@ LESSONS_BY_CAUSE: dict[Cause, dict[str, Change | Callable[[Quirks, str], Change]
     # llama.cpp answers 500 to what its chat template cannot take.
     Cause.SERVER: LESSONS,
     Cause.NOT_FOUND: {**LESSONS, r"^(?!.*model)": {"api": "chat"}},
-    # llama.cpp drops a grammar whose pattern it cannot compile, and then cannot read its own model.
-    Cause.BAD_REPLY: {r"failed to parse input": {"patterns": False}},
-    # vLLM counts the cap against the window, so the cap alone can be what does not fit.
-    Cause.CONTEXT: {r"in the completion|for the completion|max_tokens|output tokens": _cap_within_window},
+    Cause.BAD_REPLY: {
+        # llama.cpp drops a grammar whose pattern it cannot compile, and then cannot read its own model.
+        r"failed to parse input": {"patterns": False},
+        # Groq does not hold its model to these, but fails the reply that breaks them.
+        r"missing properties": {"strict": False},
+        r"tool choice is required": {"tool_choice": False},
+    },
+    # vLLM counts the cap against the window, and Groq against the minute, so it alone may not fit.
+    Cause.CONTEXT: {
+        r"(in|for) the (completion|output)|max_(new_)?tokens|output tokens"
+        r"|request too large": _cap_within_window
+    },
 }
 
 
@@ -122,6 +147,15 @@ def known(model: Model) -> Quirks:
         if re.search(pattern, f"{model.name} {model.url}"):
             quirks = replace(quirks, **change)
     return replace(quirks, api=model.api or quirks.api)
+
+
+def after_reply(quirks: Quirks, request: Request, reply: Reply) -> Quirks:
+    """What a reply teaches. It stands as it is, and the caller's repair is the first to gain."""
+    if request.output and not (quirks.ignores_schema or reply.cut_off):
+        written = whole_object(reply.text)
+        if written is None or not written.keys() >= {*request.output.schema.get("required", ())}:
+            return replace(quirks, ignores_schema=True)
+    return quirks
 
 
 def remedies(model: Model, quirks: Quirks, failure: Failure) -> Iterator[Quirks]:

@@ -76,7 +76,8 @@ def _items(turn: Turn, model: str, quirks: Quirks) -> Iterator[api.ResponseInput
                 message["phase"] = carry["phase"]
             yield message
         for call in turn.calls:
-            yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": echoed(call)}
+            name, arguments = echoed(call)
+            yield {"type": "function_call", "call_id": call.id, "name": name, "arguments": arguments}
 
 
 @lru_cache(maxsize=1024)
@@ -152,16 +153,22 @@ class Reader:
             if item.get("arguments") and not draft.calls[at].arguments:
                 draft.write_arguments(at, item["arguments"])
         elif kind == "reasoning" and item.get("encrypted_content"):
-            kept = {"summary": [], **{key: item[key] for key in REASONING_FIELDS if item.get(key)}}
-            if kept not in draft.carry.setdefault("reasoning", []):
-                draft.carry["reasoning"].append(kept)
-        elif kind == "message" and item.get("phase") != "commentary":
+            self._keep({"summary": [], **{key: item[key] for key in REASONING_FIELDS if item.get(key)}})
+        elif kind == "message" and item.get("phase") == "commentary":
+            if text := _text_of(item):
+                self._keep({"role": "assistant", "content": text, "phase": "commentary"})
+        elif kind == "message":
             parts = item.get("content") or ()
             draft.refusal = "".join(part.get("refusal") or "" for part in parts)
             if item.get("phase"):
                 draft.carry["phase"] = item["phase"]
             if not draft.has_text:
-                draft.write("".join(part.get("text") or "" for part in parts))
+                draft.write(_text_of(item))
+
+    def _keep(self, item: dict[str, Any]) -> None:
+        """What led up to the calls goes back with them, in its order."""
+        if item not in (kept := self._draft.carry.setdefault("reasoning", [])):
+            kept.append(item)
 
     def _end(self, response: dict[str, Any]) -> None:
         if response.get("error") or response.get("status") == "failed":
@@ -175,3 +182,7 @@ class Reader:
         draft.usage = {**(response.get("usage") or {})}
         draft.cut_off = response.get("status") == "incomplete"
         draft.complete = True
+
+
+def _text_of(message: dict[str, Any]) -> str:
+    return "".join(part.get("text") or "" for part in message.get("content") or ())

@@ -23,6 +23,7 @@ OUTPUT_PROMPT = Template((files(__package__) / "prompts/output.txt").read_text("
 CALLS = "calls"
 RESULT = "Result of {name}:\n"
 CALL_OPENS = re.compile(r'"name"\s*:\s*"([^"]+)"\s*,\s*"arguments"\s*:\s*(?=\{)')
+NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 # A small model that may go on adding calls does so until the output cap.
 MOST_CALLS = 4
 # Grammar compilers refuse most patterns and long repeats. The caller validates them all the same.
@@ -33,7 +34,7 @@ def adapt(request: Request, quirks: Quirks) -> Request:
     """The request in terms that the server has."""
     if not quirks.native_tools:
         request = _without_tools(request)
-    if request.output and quirks.output != "json_schema":
+    if request.output and (quirks.ignores_schema or quirks.output != "json_schema"):
         request = replace(request, system=f"{request.system}\n\n{_output_prompt(request.output)}")
     if not quirks.patterns:
         tools, output = tuple(map(_described, request.tools)), request.output and _described(request.output)
@@ -104,9 +105,10 @@ def _compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def echoed(call: ToolCall) -> str:
-    """A call's arguments for the history. Servers parse them, and refuse the request if they cannot."""
-    return "{}" if whole_object(call.arguments) is None else call.arguments
+def echoed(call: ToolCall) -> tuple[str, str]:
+    """A call's name and arguments for the history. Servers refuse a request in which either is malformed."""
+    name = NOT_IN_NAMES.sub("_", call.name)[:64] or "unnamed"
+    return name, "{}" if whole_object(call.arguments) is None else call.arguments
 
 
 def _without_tools(request: Request) -> Request:
@@ -117,7 +119,9 @@ def _without_tools(request: Request) -> Request:
             turn = User(RESULT.format(name=names.get(turn.call_id, "the call")) + turn.text)
         elif isinstance(turn, Reply) and turn.calls:
             names |= {call.id: call.name for call in turn.calls}
-            calls = [{"name": call.name, "arguments": orjson.Fragment(echoed(call))} for call in turn.calls]
+            calls = [
+                {"name": name, "arguments": orjson.Fragment(text)} for name, text in map(echoed, turn.calls)
+            ]
             turn = Reply(orjson.dumps({CALLS: calls}).decode())
         turns.append(turn)
     if not request.tools:
@@ -149,6 +153,10 @@ def _described(shape: Shape) -> Shape:
         if isinstance(node, dict) and node.keys() & NOT_IN_GRAMMARS:
             rules = [f"({key}: {node.pop(key)})" for key in NOT_IN_GRAMMARS if key in node]
             node["description"] = " ".join([node.get("description", ""), *rules]).lstrip()
+        if isinstance(node, dict) and isinstance(node.get("type"), list) and "anyOf" not in node:
+            said = {key: node.pop(key) for key in node.keys() & {"description", "default", "$defs"}}
+            kinds = [{"type": kind} if kind == "null" else node | {"type": kind} for kind in node["type"]]
+            return {"anyOf": kinds, **said}
         return node
 
     return replace(shape, schema=rewrite(shape.schema, describe))

@@ -64,13 +64,17 @@ def _tighten(node: Any, root: Schema) -> Schema:
     if _allows(node, "object"):
         required = node.get("required", ())
         tight["properties"] = {
-            name: inner
-            if name in required or _nullable(inner, root)
-            else {"anyOf": [inner, {"type": "null"}]}
+            name: inner if name in required or _nullable(inner, root) else _or_null(inner)
             for name, inner in node.get("properties", {}).items()
         }
         tight |= {"required": list(tight["properties"]), "additionalProperties": False}
     return tight
+
+
+def _or_null(node: Schema) -> Schema:
+    # The description stays on the property, which is the only place where chat templates look for one.
+    said = {"description": node.pop("description")} if "description" in node else {}
+    return {"anyOf": [node, {"type": "null"}], **said}
 
 
 def _expressible(node: Schema) -> bool:

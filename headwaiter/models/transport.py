@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
@@ -11,7 +12,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from yarl import URL
 
-from headwaiter.models import chat, responses
+from headwaiter.models import chat, ollama, responses
 from headwaiter.models.failures import Cause, Failure, refused
 from headwaiter.models.quirks import HANGS_UP
 
@@ -26,7 +27,7 @@ NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aioh
 
 class Transport(Protocol):
     async def send(self, path: str, body: bytes, feed: Feed) -> None:
-        """Post the body and feed the reply's bytes as they come. Raises Failure."""
+        """POST the body, or GET if it is empty, and feed the reply's bytes as they come. Raises Failure."""
 
 
 class Pool:
@@ -58,6 +59,7 @@ class Direct:
         self._urls = {
             path: base.with_path(root + path, keep_query=True) for path in (chat.PATH, responses.PATH)
         }
+        self._urls[ollama.PATH] = base.with_path(root.removesuffix("/v1") + ollama.PATH, keep_query=True)
         self._headers = {"Content-Type": "application/json", "User-Agent": "headwaiter"}
         if key and not base.user:
             self._headers["Authorization"] = f"Bearer {key}"
@@ -67,8 +69,13 @@ class Direct:
 
     async def send(self, path: str, body: bytes, feed: Feed) -> None:
         try:
-            async with self._pool.session(self._keep_alive).post(
-                self._urls[path], data=body, headers=self._headers, proxy=self._proxy, allow_redirects=False
+            async with self._pool.session(self._keep_alive).request(
+                "POST" if body else "GET",
+                self._urls[path],
+                data=body or None,
+                headers=self._headers,
+                proxy=self._proxy,
+                allow_redirects=False,
             ) as response:
                 self._keep_alive = response.headers.get("Server") not in HANGS_UP
                 if response.status >= 300:
@@ -105,7 +112,7 @@ class ThroughClient:
 
         self._client = client
         self._headers = dict(headers)
-        self._paths = {}
+        self._paths = {ollama.PATH: str(client.base_url).removesuffix("/").removesuffix("/v1") + ollama.PATH}
         # The client may have been given either library to send with.
         libraries = [sys.modules[name] for name in ("httpx2", "httpx") if name in sys.modules]
         lost = [http.RequestError for http in libraries]
@@ -117,15 +124,21 @@ class ThroughClient:
     async def send(self, path: str, body: bytes, feed: Feed) -> None:
         import openai
 
+        request = partial(self._client.post, content=body) if body else self._client.get
         try:
-            stream = await self._client.post(
+            stream = await request(
                 self._paths.get(path, path),
-                content=body,
                 cast_to=object,
                 stream=True,
                 stream_cls=openai.AsyncStream[object],
-                # A retry of the client's own would be a call that no budget had reserved.
-                options={"max_retries": 0, "headers": self._headers, "security": {"bearer_auth": True}},
+                options={
+                    # A retry of the client's own would be a call that no budget had reserved.
+                    "max_retries": 0,
+                    # A redirect would take the prompt, and any key in a header of its own, to another host.
+                    "follow_redirects": False,
+                    "headers": self._headers,
+                    "security": {"bearer_auth": True},
+                },
             )
             if stream.response.headers.get("Server") in HANGS_UP:
                 self._headers["Connection"] = "close"

@@ -1,13 +1,52 @@
-"""What an attempt cost, from the usage that the server reported or else from an estimate."""
+"""The most that an attempt can cost, and what it did: as the server reported, or else by an estimate."""
 
+import logging
 from typing import Any
 
 from headwaiter.models.draft import Draft
 from headwaiter.models.prices import Price, estimate_tokens
 from headwaiter.protocol.replies import Charge
 
+log = logging.getLogger("headwaiter")
 
-def charge_for(draft: Draft, body: bytes, cap: int, price: Price | None) -> Charge:
+ROUNDING = 1e-9
+
+
+class Ceiling:
+    """A token for each byte of a request, since none is shorter, and the cap; more, if that proved too low.
+
+    Some servers add a prompt of their own, leave reasoning out of the cap, or route to a dearer provider.
+    """
+
+    def __init__(self, model: str, price: Price | None, window: int) -> None:
+        self._model = model
+        self._price = price
+        self._window = window
+        self._more_input = self._more_output = 0
+        self._markup = 1.0
+
+    def of(self, size: int, cap: int) -> Charge:
+        tokens = size + self._more_input, cap + self._more_output
+        usd = self._price.at_most(*tokens) * self._markup if self._price else None
+        return Charge(*tokens, usd, estimated=True)
+
+    def note(self, charge: Charge, size: int, cap: int) -> None:
+        most, usd = self.of(size, cap), charge.cost_usd or 0
+        if charge.tokens <= most.tokens and usd <= (most.cost_usd or 0) + ROUNDING:
+            return
+        log.warning(
+            'Model "%s" charged more than was reserved (%d tokens and $%.4g, against %d and $%.4g), so a '
+            "budget may be passed by that much. Later calls reserve more.",
+            *(self._model, charge.tokens, usd, most.tokens, most.cost_usd or 0),
+        )
+        # No call takes more than the window, and one absurd report must not stop every run after it.
+        self._more_input = max(self._more_input, min(charge.input_tokens - size, self._window))
+        self._more_output = max(self._more_output, min(charge.output_tokens - cap, self._window))
+        if self._price and (listed := self._price.at_most(charge.input_tokens, charge.output_tokens)):
+            self._markup = max(self._markup, usd / listed)
+
+
+def charge_for(draft: Draft, body: bytes, cap: int, price: Price | None, *, tells_cost: bool) -> Charge:
     usage = draft.usage
     given = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
     made = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
@@ -28,6 +67,9 @@ def charge_for(draft: Draft, body: bytes, cap: int, price: Price | None) -> Char
     if price:
         writes = min(_count(given, "cache_write_tokens"), charge.input_tokens - charge.cached_tokens)
         charge.cost_usd = price.of(charge, writes)
+        if tells_cost and isinstance(cost := usage.get("cost"), int | float):
+            # With the user's own key upstream this is only the router's fee, so it never lowers the charge.
+            charge.cost_usd = max(cost, charge.cost_usd)
     return charge
 
 

@@ -59,6 +59,11 @@ class Provider:
 
     def __init__(self):
         self.replies, self.bodies, self.requests = [], [], []
+        self.loaded = None
+        """What Ollama would say of its models."""
+
+    async def list_loaded(self, request):
+        return web.json_response({"models": self.loaded}, status=200 if self.loaded else 404)
 
     def says(self, *replies):
         self.replies = list(replies)
@@ -97,6 +102,7 @@ async def provider():
     provider = Provider()
     app = web.Application()
     app.router.add_post("/{path:.*}", provider.respond)
+    app.router.add_get("/api/ps", provider.list_loaded)
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0, backlog=1024).start()

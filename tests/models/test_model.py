@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from headwaiter.errors import BadInput
-from headwaiter.models import Gateway, Model
-from headwaiter.testing import ScriptedModel
+from headwaiter.models import Gateway, Model, ModelUnavailable
+from headwaiter.testing import ScriptedModel, fail
 from tests.models.samples import TEXT, text
 
 
@@ -26,6 +26,7 @@ from tests.models.samples import TEXT, text
         ({"extra_body": {"x": object()}}, "JSON"),
         ({"headers": {"X": "a\nb"}}, "one line"),
         ({"client": object()}, "AsyncOpenAI"),
+        ({"settings": {"service_tier": "priority"}}, "Pass price"),
         ({"fallback": 3}, "a name or a Model"),
     ],
 )
@@ -56,6 +57,33 @@ async def test_the_environment_gives_the_address_and_the_key(provider, ask, monk
         "Bearer from-the-environment",
         None,
     ]
+
+
+@pytest.mark.parametrize("named", [None, "http://127.0.0.1:1/v1"])
+async def test_the_environments_key_is_not_sent_to_another_server(provider, ask, monkeypatch, named):
+    monkeypatch.setenv("OPENAI_API_KEY", "from-the-environment")
+    if named:
+        monkeypatch.setenv("OPENAI_BASE_URL", named)
+    provider.says(text("Hi"))
+    other = Model("m", base_url=provider.url)
+    await ask(ScriptedModel(fail(500), fallback=other), TEXT)
+    assert "Authorization" not in provider.requests[0].headers
+    assert "from-the-environment" in other.secrets
+
+
+def test_the_environments_key_is_for_openai_unless_it_names_another_server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "k")
+    urls = ["https://eu.api.openai.com/v1", "http://api.openai.com/v1", "https://llm.example/other/v1"]
+    assert [Model("m", base_url=url).key for url in urls] == ["k", "", ""]
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://llm.example/v1")
+    assert [Model("m", base_url=url).key for url in urls] == ["", "", "k"]
+
+
+async def test_a_redirect_is_not_followed(provider, model, ask):
+    provider.says((307, "", {"Location": f"{provider.url}/elsewhere"}), text("Hi"))
+    with pytest.raises(ModelUnavailable, match="307"):
+        await ask(model(), TEXT)
+    assert len(provider.requests) == 1
 
 
 def test_secrets_are_listed_and_never_shown():

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from genai_prices import Usage, calc_price
 
-from headwaiter.models import Model, Request, User, estimate_tokens
+from headwaiter.models import Model, Request, User, estimate_tokens, quirks
 from tests.models.samples import TEXT, delta, end
 
 
@@ -34,6 +34,37 @@ async def test_reasoning_that_only_the_total_shows_is_paid_for(provider, model, 
     provider.says([delta(content="Hi"), end(prompt_tokens=10, completion_tokens=5, total_tokens=115)])
     await ask(model(), TEXT)
     assert (ledger.settled[0].output_tokens, ledger.settled[0].estimated) == (105, False)
+
+
+async def test_a_charge_over_its_reservation_is_logged_and_then_reserved(
+    provider, model, ask, ledger, caplog
+):
+    provider.says([delta(content="Hi"), end(prompt_tokens=700, completion_tokens=900)])
+    same = model(max_output_tokens=100)
+    await asyncio.gather(*(ask(same, TEXT) for _ in range(3)))
+    await ask(same, TEXT)
+    assert ledger.reserved[0].tokens < ledger.reserved[-1].tokens == 1600
+    assert ledger.reserved[-1].cost_usd == ledger.settled[-1].cost_usd
+    assert caplog.text.count("more than was reserved") == 1
+
+
+async def test_a_routers_own_cost_counts_when_it_is_higher(provider, model, ask, ledger, monkeypatch):
+    monkeypatch.setitem(quirks.KNOWN, "^routed ", quirks.KNOWN[r"//openrouter\.ai"])
+    provider.says(*([delta(content="Hi"), end(cost=cost)] for cost in (0.5, 0, 0.5)))
+    routed = model("routed")
+    for each in (routed, routed, model()):
+        await ask(each, TEXT)
+    assert [charge.cost_usd for charge in ledger.settled] == [0.5, 2e-5, 2e-5]
+    assert ledger.reserved[1].cost_usd >= 0.5
+
+
+async def test_a_rate_limit_within_a_stream_costs_nothing_until_the_reply_begins(
+    provider, model, ask, ledger
+):
+    limited = {"error": {"code": "rate_limit_exceeded", "message": "Slow down"}}
+    provider.says([limited], [delta(content="H"), limited], [delta(content="Hi"), end()])
+    await ask(model(), TEXT)
+    assert [charged for *_, charged in ledger.failed] == [False, True]
 
 
 async def test_an_unknown_price_is_unknown_and_a_free_model_is_free(provider, model, ask, ledger):

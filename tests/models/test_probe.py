@@ -1,6 +1,7 @@
 from headwaiter.models import Model
 from headwaiter.models.probe import probe
 from headwaiter.testing import ScriptedModel, call, fail
+from tests.models.samples import end, part, text
 
 WEATHER = call("get_weather", city="Paris")
 
@@ -32,6 +33,26 @@ async def test_a_fallback_does_not_hide_a_refused_key():
     [(what, fix)] = problems(await probe(ScriptedModel(fail(401), fallback=ScriptedModel("Hello"))))
     assert "refused the API key" in what
     assert "OPENAI_API_KEY" in fix
+
+
+async def test_a_failure_is_not_taken_for_ignored_tools():
+    model = ScriptedModel(lambda asked: fail(503) if asked.tools else "Hello", capital={"city": "Paris"})
+    [(what, _)] = problems(await probe(model))
+    assert "When given a tool, it is failing" in what
+
+
+async def test_a_model_that_reasons_first_and_needs_the_schema_shown_passes(provider, model):
+    def reply(body):
+        if "tools" not in body:
+            return text('{"city":"Paris"}' if "city" in body["messages"][0]["content"] else "Paris")
+        if body["max_tokens"] < 200:
+            return [part("get_weather", '{"ci'), end("length")]
+        return [part("get_weather", '{"city":"Paris"}'), end()]
+
+    provider.says(reply)
+    findings = await probe(model())
+    assert not problems(findings)
+    assert "with the schema in the prompt" in findings[2].what
 
 
 async def test_a_missing_key_is_a_finding():

@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from headwaiter.models import ContextTooLong, ModelUnavailable, Request, User
+from headwaiter.models import ContextTooLong, Model, ModelUnavailable, Request, Shape, User
+from headwaiter.models.quirks import known
 from headwaiter.protocol.replies import Reply, ToolCall
 from tests.models.samples import CALL, OUTPUT, TEXT, TOOLS, after, end, error, part, text
 
@@ -12,6 +13,11 @@ REASONED = after(
     Reply("", [ToolCall("x", "get", "{}")], {"model": "m", "message": {"reasoning_content": "hm"}})
 )
 NUDGED = Request(CALL.system, [*HISTORY.turns, User("Go on.")], TOOLS)
+NULLABLE = Request(
+    CALL.system,
+    CALL.turns,
+    (Shape("finish", "", {"type": "object", "properties": {"suggest": {"type": ["string", "null"]}}}),),
+)
 
 
 def has(*words):
@@ -84,6 +90,41 @@ REFUSALS = {
         lambda body: not re.fullmatch(r"[a-zA-Z0-9]{9}", body["messages"][3]["tool_call_id"]),
         "Tool call id was call_from_elsewhere but must be a-z, A-Z, 0-9, with a length of 9.",
     ),
+    "another model's long id": (
+        HISTORY,
+        has("call_from_elsewhere"),
+        "Invalid 'messages[2].tool_calls[0].id': string too long. Expected a string with maximum length 40",
+    ),
+    "another model's odd id": (
+        HISTORY,
+        has("call_from_elsewhere"),
+        "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'",
+    ),
+    "a cap over the window": (
+        TEXT,
+        lambda body: body["max_tokens"] > 4000,
+        "max_tokens=8192 cannot be greater than max_model_len=max_total_tokens=4096.",
+    ),
+    "a cap over the minute's tokens": (
+        TEXT,
+        lambda body: body["max_tokens"] > 7900,
+        "Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested 8292",
+    ),
+    "no empty required": (
+        CALL,
+        has('"required": []'),
+        "invalid JSON schema for tool ping: 'required' present but 'properties' is missing",
+    ),
+    "no list of types": (
+        NULLABLE,
+        has('"type": ['),
+        'Unknown name "type" at function_declarations[0]: Proto field is not repeating, cannot start list.',
+    ),
+    "too rich to force": (
+        CALL,
+        has("tool_choice"),
+        "The specified schema produces a constraint that has too many states for serving.",
+    ),
 }
 
 
@@ -114,6 +155,70 @@ async def test_json_mode_puts_the_schema_in_the_prompt(provider, model, ask):
     assert '"required":["id"]' in provider.bodies[1]["messages"][0]["content"]
 
 
+async def test_a_server_that_ignores_the_schema_is_shown_it_from_then_on(provider, model, ask):
+    provider.says(text('{"id":"a"}'), text('{"order":"a"}'))
+    same = model()
+    for _ in range(3):
+        await ask(same, OUTPUT)
+    shown = ['"required":["id"]' in body["messages"][0]["content"] for body in provider.bodies]
+    assert shown == [False, False, True]
+
+
+def test_anthropic_is_known_to_ignore_the_schema():
+    assert known(Model("claude-sonnet-4-5", base_url="https://api.anthropic.com/v1/")).ignores_schema
+
+
+@pytest.mark.parametrize(
+    ("refuses", "words"),
+    [
+        (has('"strict"'), "tool call validation failed: errors: [missing properties: 'limit']"),
+        (has("tool_choice"), "Tool choice is required, but model did not call a tool"),
+    ],
+)
+async def test_a_rule_that_a_server_only_checks_afterwards_is_dropped(provider, model, ask, refuses, words):
+    provider.says(lambda body: error(words, code="tool_use_failed") if refuses(body) else text("Hi"))
+    assert (await ask(model(), CALL)).text == "Hi"
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        [end("function_call_filter: MALFORMED_FUNCTION_CALL")],
+        error("1 validation error for list[function-wrap[f()]] Invalid JSON: EOF [type=json_invalid]"),
+        error("Quota exceeded, see /error-code#token-limit", 429, code="insufficient_quota"),
+    ],
+)
+async def test_a_passing_failure_in_other_words_is_tried_again(provider, model, ask, first):
+    provider.says(first, [part("ping"), end()])
+    assert (await ask(model(), CALL)).calls[0].name == "ping"
+
+
+async def test_a_cap_that_is_reported_as_an_error_cuts_the_reply_off(provider, model, ask, ledger):
+    provider.says(error("Could not finish the message because max_tokens or model output limit was reached."))
+    assert (await ask(model(max_output_tokens=100), CALL)).cut_off
+    assert [charge.output_tokens for charge in ledger.settled] == [100]
+
+
+async def test_a_wait_of_hours_is_not_sat_out(provider, model, ask):
+    provider.says(error("Rate limit reached. Please try again in 1h2m3.5s.", 429))
+    with pytest.raises(ModelUnavailable):
+        await ask(model(), TEXT)
+    assert len(provider.bodies) == 1
+
+
+async def test_a_router_passes_on_its_providers_words(provider, model, ask):
+    provider.says(error("Provider returned error", metadata={"raw": "temperature is out of range"}))
+    with pytest.raises(ModelUnavailable, match="temperature is out of range"):
+        await ask(model(), TEXT)
+
+
+async def test_a_made_up_tool_name_goes_back_in_a_form_that_servers_take(provider, model, ask):
+    provider.says(text("Hi"))
+    await ask(model(), after(Reply("", [ToolCall("a", "functions.get", "{}"), ToolCall("b", "", "{}")])))
+    calls = provider.bodies[0]["messages"][2]["tool_calls"]
+    assert [call["function"]["name"] for call in calls] == ["functions_get", "unnamed"]
+
+
 async def test_a_remedy_that_did_not_help_is_forgotten(provider, model, ask):
     provider.says(error("The user wrote tool_choice, which is banned"))
     same = model()
@@ -138,6 +243,7 @@ async def test_a_proxys_error_page_teaches_nothing(provider, model, ask):
         error("prompt is too long: 213462 tokens > 200000 maximum"),
         (400, [{"error": {"message": "The input token count (9) exceeds the maximum number allowed (8)."}}]),
         (400, {"object": "error", "message": "maximum context length is 4096 tokens; lower max_tokens"}),
+        error("input length and `max_tokens` exceed context limit: 198000 + 8192 > 200000"),
         (413, "<html>Request Entity Too Large</html>"),
     ],
 )

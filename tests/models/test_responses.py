@@ -82,6 +82,13 @@ async def test_commentary_is_not_the_answer(provider, model, ask):
     assert provider.bodies[0]["text"].keys() == {"format", "verbosity"}
 
 
+async def test_commentary_goes_back_with_its_phase(provider, model, ask):
+    provider.says(done(REASONING, message("Looking.", phase="commentary"), GET))
+    await ask(model(api="responses"), after(await ask(model(api="responses"), CALL)))
+    said = {"role": "assistant", "content": "Looking.", "phase": "commentary"}
+    assert provider.bodies[1]["input"][2:4] == [REASONING, said]
+
+
 async def test_an_incomplete_response_is_cut_off_or_refused(provider, model, ask):
     def incomplete(reason):
         cut = response(message("Half"), status="incomplete", incomplete_details={"reason": reason})

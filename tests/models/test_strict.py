@@ -55,6 +55,7 @@ async def test_a_strict_schema_requires_everything_and_tells_the_defaults(ask):
         "description": "The main item.",
     }
     assert schema["properties"]["pattern"]["description"] == 'Default: "plain".'
+    assert schema["properties"]["default"]["description"] == 'Default: "post".'
     jsonschema.validate(SAID, schema)
 
 
