@@ -47,7 +47,7 @@ class Floor:
         await self.holder.free_orphans()
         self._open = True
         self.look()
-        chores = [asyncio.create_task(self._keep_lease()), asyncio.create_task(self._admit())]
+        chores = [asyncio.create_task(chore()) for chore in (self._keep_lease, self._admit, self._adopt)]
         try:
             yield
         finally:
@@ -55,8 +55,9 @@ class Floor:
 
     async def _close(self, chores: list[asyncio.Task[None]]) -> None:
         self._open = False
-        chores[1].cancel()
-        await asyncio.wait([chores[1], *self._errands])
+        for chore in chores[1:]:
+            chore.cancel()
+        await asyncio.wait([*chores[1:], *self._errands])
         await asyncio.sleep(0)  # A task that is cancelled before its first step would not let go.
         if tasks := [task for _, task in self.held.values()]:
             for task in tasks:
@@ -198,7 +199,13 @@ class Floor:
             try:
                 if self.holder.safe_until - time.monotonic() < LEASE_SECONDS * 2 / 3:
                     await self.holder.renew()
-                if await self.holder.free_orphans() or (self._backlog and self.room > 0):
-                    self.look()
             except Unavailable as error:
                 log.debug("The lease could not be renewed. %s", error)
+
+    async def _adopt(self) -> None:
+        """Apart from `_keep_lease`, which must never wait for a write."""
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            with suppress(Unavailable):
+                if await self.holder.free_orphans() or (self._backlog and self.room > 0):
+                    self.look()

@@ -50,7 +50,7 @@ class Holder:
 
     async def renew(self) -> None:
         asked = time.monotonic()
-        await self._database.write(statement("renew_lease", holder=self.id, seconds=LEASE_SECONDS))
+        await self._database.interject(statement("renew_lease", holder=self.id, seconds=LEASE_SECONDS))
         self.safe_until = asked + LEASE_SECONDS * 0.9
 
     async def leave(self) -> None:

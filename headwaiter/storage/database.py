@@ -38,6 +38,9 @@ class Database(Protocol):
     async def write(self, work: Work[T]) -> T:
         """Return once it is on disk. It goes ahead even if the caller is cancelled. Raises `Unavailable`."""
 
+    async def interject(self, work: Work[T]) -> T:
+        """Write one statement that is safe to repeat, without queueing behind other writes."""
+
     async def vouch_for(self, holder: str) -> None:
         """Until the database is closed, let other processes know that this holder is alive."""
 

@@ -20,9 +20,10 @@ async def tally(sql: Sql, scope: Scope, since: float, step: int) -> list[Row]:
     return await sql("tally_runs", first_id=first_id("run", since), step=step, **scope.filters)
 
 
-async def backlog(sql: Sql, team: str) -> Backlog:
-    inbox = {row["kind"]: (row["depth"], row["oldest"]) for row in await sql("inbox_backlog", team=team)}
-    return Backlog((await sql("queue_backlog", team=team))[0]["depth"], inbox)
+async def backlog(sql: Sql, team: str, tenant: str | None = None) -> Backlog:
+    kinds = await sql("inbox_backlog", team=team, tenant=tenant)
+    [queue] = await sql("queue_backlog", team=team, tenant=tenant)
+    return Backlog(queue["depth"], {row["kind"]: (row["depth"], row["oldest"]) for row in kinds})
 
 
 async def audited(sql: Sql, scope: Scope, since: float, before: str | None, limit: int) -> list[Row]:

@@ -43,6 +43,7 @@ class Caller:
     role: Role
     key_id: str | None = None
     """The stored key whose revocation ends it."""
+    token_hash: str | None = None
     user: str | None = None
     context: dict[str, Any] = field(default_factory=dict)
     expires_at: float | None = None
@@ -104,7 +105,8 @@ async def revoke(sql: Sql, key_id: str) -> None:
 
 
 async def revoked(sql: Sql) -> set[str]:
-    return {row["id"] for row in await sql("revoked_api_keys")}
+    """The ids of revoked keys, and the hashes of erased tokens."""
+    return {row["id"] for row in await sql("revoked")}
 
 
 async def create_token(
@@ -145,6 +147,7 @@ async def identify(sql: Sql, secret: str) -> Caller | None:
             tenant=row["tenant"],
             role=Role(row["role"]),
             key_id=row["key_id"],
+            token_hash=hashed(secret),
             user=row["user_id"],
             context=orjson.loads(row["context"]),
             expires_at=row["expires_at"],

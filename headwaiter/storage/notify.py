@@ -23,3 +23,8 @@ async def changes(sql: Sql, scope: Scope, since: float) -> dict[str, float]:
     """When each reviewers' item last changed, for those that have since then."""
     rows = await sql("inbox_changes", tenant=scope.tenant, team=scope.team, since=since)
     return {row["id"]: row["changed_at"] for row in rows}
+
+
+async def changed_item(sql: Sql, item_id: str) -> Row | None:
+    """Of one that has been erased, only the `run_id` is left."""
+    return next(iter(await sql("item", id=item_id) or await sql("erased_item", id=item_id)), None)

@@ -1,5 +1,6 @@
 """Storing, finding and deleting runs."""
 
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -13,6 +14,8 @@ from headwaiter.storage.ids import first_id
 from headwaiter.storage.index import searchable
 
 T = TypeVar("T")
+ERASURE_SECONDS = 86_400
+"""How long the ids of what was erased are remembered. No token lasts longer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +119,10 @@ async def prune(sql: Sql, scope: Scope, before: float, limit: int) -> int:
 
 
 async def erase(sql: Sql, scope: Scope) -> int:
+    now = time.time()
+    await sql("drop_old_erasures", before=now - ERASURE_SECONDS)
+    await sql("note_erased_items", now=now, **scope.filters)
+    await sql("note_erased_tokens", now=now, tenant=scope.tenant, user=scope.user)
     await sql("erase_tokens", tenant=scope.tenant, user=scope.user)
     return await _drop_lanes(sql, await sql("erase_runs", **scope.filters))
 

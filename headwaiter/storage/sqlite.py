@@ -108,6 +108,10 @@ class Sqlite:
         self._writing = self._writing or asyncio.create_task(self._write_all())
         return await done
 
+    async def interject(self, work: Work[T]) -> T:
+        """The next commit takes all that waits, so there is no queue to jump."""
+        return await self.write(work)
+
     async def _write_all(self) -> None:
         """Whatever arrives during one commit shares the next."""
         while group := self._waiting:

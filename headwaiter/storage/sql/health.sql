@@ -16,10 +16,13 @@ GROUP BY 1, 2, 3 ORDER BY 3
 
 -- name: inbox_backlog
 SELECT kind, count(*) AS depth, min(opened_at) AS oldest FROM inbox
-WHERE is_open = 1 AND approver = 'reviewer' AND team = :team GROUP BY kind
+WHERE is_open = 1 AND approver = 'reviewer' AND team = :team
+  AND tenant = :tenant -- if tenant
+GROUP BY kind
 
 -- name: queue_backlog
 SELECT count(*) AS depth FROM runs WHERE team = :team AND runnable = 1 AND holder IS NULL
+  AND tenant = :tenant -- if tenant
 
 -- name: audited_runs
 -- A write that failed leaves no row in `writes`, and a run that is not done may not have counted it yet.

@@ -11,8 +11,9 @@ SELECT id, tenant, role, name FROM api_keys WHERE hash = :hash AND revoked_at IS
 -- name: revoke_api_key
 UPDATE api_keys SET revoked_at = coalesce(revoked_at, :now) WHERE id = :id RETURNING id
 
--- name: revoked_api_keys
+-- name: revoked
 SELECT id FROM api_keys WHERE revoked_at IS NOT NULL
+UNION ALL SELECT id FROM erasures WHERE team IS NULL
 
 -- name: insert_token
 INSERT INTO tokens (hash, key_id, tenant, role, user_id, context, expires_at)

@@ -17,4 +17,5 @@ UPDATE inbox SET notified = :notified, notify_at = :again_at WHERE id = :id
 -- name: inbox_changes
 SELECT id, changed_at FROM inbox
 WHERE tenant = :tenant AND changed_at > :since AND team = :team AND approver = 'reviewer'
+UNION ALL SELECT id, erased_at FROM erasures WHERE team = :team AND erased_at > :since AND tenant = :tenant
 ORDER BY changed_at
