@@ -14,7 +14,7 @@ from headwaiter.supervisor.conversation import Conversations, carry_on
 from headwaiter.supervisor.learning.lessons import Routers, fit_router
 from headwaiter.supervisor.options import Rule, Step
 from headwaiter.supervisor.planner import Planner, begun, new_tasks
-from headwaiter.text.requests import split_requests
+from headwaiter.text.requests import is_one_request
 
 WHOLE_GOAL = "Do what the user asks."
 
@@ -47,7 +47,7 @@ class Shortcut:
         self._routers = Routers(specialists)
 
     async def owner(self, desk: Desk, goal: str) -> str | None:
-        if self.only or len(split_requests(goal)) != 1:
+        if self.only or not is_one_request(goal):
             return self.only
         router = (await self._routers.of(desk.journal)).router or self._router
         match = await asyncio.to_thread(router.match, goal) if router else None
@@ -65,7 +65,7 @@ class Precedents:
             return await self._planner.plan(desk)
         except Halt:
             goal = desk.state.heard[-1]
-            if len(desk.state.heard) == 1 and len(split_requests(goal)) == 1:
+            if len(desk.state.heard) == 1 and is_one_request(goal):
                 taught = await self._routers.of(desk.journal)
                 if owner := await asyncio.to_thread(taught.precedent, goal):
                     return _to_one(desk, "shortcut", owner)
