@@ -78,8 +78,9 @@ function close(story, event) {
   const item = story.items.get(event.item_id);
   if (!item) return;
   item.closed = event;
+  if (item.kind === "audit") return;
   const task = story.tasks.get(item.task_id);
-  const settles = item.kind !== "audit" && !item.details.tool && ["approve", "answer"].includes(event.action);
+  const settles = !item.details.tool && ["approve", "answer"].includes(event.action);
   if (task && settles) task.status = "done";
   if (story.status === "waiting") story.status = "running";
 }

@@ -101,15 +101,15 @@ export class ChatPage extends Page {
 
 function welcome() {
   const card = ({ name, description }) =>
-    h("li.card", h("strong", name), description && h("span.soft", description));
+    h("li", h("strong", name), description && h("span.soft", description));
   return h(
     "div.welcome",
     empty(
       "chat",
-      `Talk to ${me.team}`,
+      `Talk to the ${me.team} team`,
       "Say what you need. It goes to the right specialists, and you see them work.",
     ),
-    h("ul.specialists", { "aria-label": "Specialists" }, me.specialists.map(card)),
+    h("ul.specialists.rows.card.flush", { "aria-label": "Specialists" }, me.specialists.map(card)),
   );
 }
 

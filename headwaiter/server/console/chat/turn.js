@@ -1,6 +1,6 @@
 /** One run in a conversation: the goal, the team at work, what it asks, and its answer. */
 
-import { kindOf } from "../inbox/kinds.js";
+import { ACTIONS, kindOf } from "../inbox/kinds.js";
 import { isAtLeast, me, team } from "../session.js";
 import { Story } from "../story.js";
 import { fill, h, keyed, throttled } from "../ui/dom.js";
@@ -74,7 +74,9 @@ export class Turn extends HTMLElement {
   #item(item) {
     if (item.approver === "user") return confirmation(item);
     const { closed } = item;
-    const outcome = closed?.action ? `${closed.by} chose to ${closed.action}` : "no longer needed";
+    const outcome = closed?.action
+      ? `${ACTIONS[closed.action].done.toLowerCase()} by ${closed.by}`
+      : "no longer needed";
     return h(
       `p.referral.${closed ? "soft" : "open"}`,
       icon("person"),

@@ -77,7 +77,7 @@ function healthView(health) {
 function card({ name, label, unit, limit, good }, version, { since, least_runs }) {
   const [format, value] = [UNITS[unit], version.figures[name]];
   const crossed = version.crossed.includes(name);
-  const judged = value !== null && version.runs >= least_runs;
+  const within = value !== null && (good === "above" ? value >= limit : value <= limit);
   const steps = version.series.filter((step) => step.figures[name] !== null);
   const points = steps.map(({ at, runs, figures }) => ({
     x: Date.parse(at),
@@ -89,7 +89,9 @@ function card({ name, label, unit, limit, good }, version, { since, least_runs }
     h(
       "div.line",
       h("h2", label),
-      crossed ? badge(good === "above" ? "Too low" : "Too high", "bad") : judged && badge("Healthy", "good"),
+      crossed
+        ? badge(good === "above" ? "Too low" : "Too high", "bad")
+        : within && version.runs >= least_runs && badge("Healthy", "good"),
     ),
     h(
       "p",

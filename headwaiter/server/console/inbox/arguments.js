@@ -4,6 +4,12 @@ import { h } from "../ui/dom.js";
 import { asText, words } from "../ui/format.js";
 import { facts, field, select } from "../ui/parts.js";
 
+const SHORT = /^.{0,24}$/;
+
+/** A long text gets a whole row and several lines: nobody should approve what they were not shown. */
+const textBox = (name, text) =>
+  h(name, { rows: SHORT.test(text) ? 1 : 6, dir: "auto", spellcheck: "false" }, text);
+
 /** Each makes a control for a value, and a function that reads it back, or throws a SyntaxError. */
 const CONTROLS = {
   choice(value, name, choices) {
@@ -19,11 +25,11 @@ const CONTROLS = {
     return [control, () => JSON.parse(control.value && control.valueAsNumber)];
   },
   string(value) {
-    const control = h("textarea", { rows: 1, dir: "auto" }, value);
+    const control = textBox("textarea", value);
     return [control, () => control.value];
   },
   json(value) {
-    const control = h("textarea.mono", { rows: 1, spellcheck: "false" }, JSON.stringify(value, null, 2));
+    const control = textBox("textarea.mono", JSON.stringify(value, null, 2));
     return [control, () => JSON.parse(control.value)];
   },
 };

@@ -13,6 +13,7 @@ import { kindOf } from "./kinds.js";
 import { onNews } from "./queue.js";
 
 const LATEST_RESULTS = 6;
+const LONG_SUMMARY = 160;
 const quotes = (texts) => texts.map((text) => h("blockquote", prose(text)));
 
 /** The details that get a section, in order. The others that are not for machines are listed as facts. */
@@ -22,7 +23,7 @@ const SECTIONS = {
     (answer, { confidence: sure, threshold }) => [
       h("div.card", prose(answer)),
       sure !== undefined &&
-        h("p.soft", confidence(sure), threshold <= 1 && ` where ${percent(threshold)} is needed`),
+        h("p.soft", confidence(sure), threshold <= 1 && `, where ${percent(threshold)} is needed`),
     ],
   ],
   text: ["Text", (text) => quotes([text])],
@@ -83,7 +84,7 @@ export function itemView(item, decide, signal) {
             item.retry_at && h("span", "Tries again in ", countdown(item.retry_at)),
             item.expires_at && h("span.warn", "The run fails in ", countdown(item.expires_at)),
           ),
-          h("h2", { dir: "auto" }, item.summary),
+          h(item.summary.length > LONG_SUMMARY ? "h2.long" : "h2", { dir: "auto" }, item.summary),
           h("p.soft", why),
         ),
         asked,
@@ -121,7 +122,7 @@ async function request(item, signal) {
   return section(run.user ? `${run.user} asked` : "The user asked", quotes([run.goal]), added);
 }
 
-/** What the task's tools returned: what the team itself had to go on. */
+/** What the run's tools returned: what the team itself had to go on. */
 async function results(item) {
   const { data, next } = await get(`v1/runs/${item.run_id}/events`);
   const given = new Map(

@@ -152,6 +152,9 @@ export class InboxPage extends Page {
     this.#deciding = item.id;
     try {
       await team.resolve(item.id, action, fields);
+    } catch (error) {
+      if (error.status !== 409) throw error;
+      return this.#showClosed(item.id, error.message);
     } finally {
       this.#deciding = null;
     }
@@ -160,13 +163,17 @@ export class InboxPage extends Page {
     if (this.#chosen === item.id && !this.signal.aborted) this.#step(1);
   }
 
-  /** No other item takes the place of one that someone else decides: the next click was meant for this one. */
   #hear(event) {
-    if (!closes(event) || event.item_id !== this.#chosen || event.item_id === this.#deciding) return;
+    if (!closes(event) || event.item_id === this.#deciding) return;
     const how = event.action
       ? `${ACTIONS[event.action].done} by ${event.by}.`
       : "Its run no longer needs a decision.";
-    fill(this.#detail, backTo(this.#link(), "Inbox"), closed(how));
+    this.#showClosed(event.item_id, how);
+  }
+
+  /** No other item takes the place of one that someone else decides: the next click was meant for this one. */
+  #showClosed(id, how) {
+    if (id === this.#chosen) fill(this.#detail, backTo(this.#link(), "Inbox"), closed(how));
   }
 }
 

@@ -64,6 +64,7 @@ function overview(job) {
         ["Doubtful", number(job.needs_review)],
         ["Model calls", number(job.usage.model_calls)],
         ["Cost", money(job.usage.cost_usd)],
+        ["Estimate", !job.finished_at && job.model && money(job.estimate.cost_usd)],
         ["Budget", job.budget_usd > 0 && money(job.budget_usd)],
       ]),
       facts([

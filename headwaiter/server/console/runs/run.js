@@ -115,7 +115,7 @@ function overview(run, traceUrl, story) {
         ],
         ["Forked from", run.parent && h("a", { href: link("runs", run.parent) }, run.parent)],
         ["Run", h("code", run.id)],
-        ["Trace", h("code", run.trace_id)],
+        ["Trace", !trace && h("code", run.trace_id)],
         ["Version", h("code", run.version)],
       ]),
     ),

@@ -79,7 +79,7 @@ const STEPS = {
   "model.started": ({ model }) => ({ picture: "model", title: `Asked ${model}`, minor: true }),
   "model.finished": (event, started) => ({
     picture: "model",
-    title: started?.model ?? "Model",
+    title: `${started?.model ?? "The model"} ${event.reply.calls.length ? "chose" : "wrote"}`,
     text: asked(event.reply),
     aside: [
       count(event.charge.input_tokens + event.charge.output_tokens, "token"),
@@ -96,7 +96,11 @@ const STEPS = {
     aside: took(event, started),
     tone: "bad",
   }),
-  "local.decided": ({ reply }) => ({ picture: "model", title: "Local classifier", text: asked(reply) }),
+  "local.decided": ({ reply }) => ({
+    picture: "model",
+    title: "The local classifier chose",
+    text: asked(reply),
+  }),
   "tool.started": ({ tool, write, arguments: given }) => ({
     picture: write ? "write" : "tool",
     title: `Called ${tool}`,
@@ -129,7 +133,7 @@ const STEPS = {
     picture: "inbox",
     title: kindOf(item).title,
     text: item.summary,
-    tone: "warn",
+    tone: item.kind === "audit" ? null : "warn",
   }),
   "inbox.resolved": ({ action, by, text, owner, arguments: edited }) => ({
     picture: "person",

@@ -3,7 +3,7 @@
 const NONE = "–";
 const digits = (maximumFractionDigits) => new Intl.NumberFormat("en", { maximumFractionDigits }).format;
 const [whole, tenths] = [digits(0), digits(1)];
-const significant = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 }).format;
+
 const known = (format) => (value) => (value === null || value === undefined ? NONE : format(value));
 
 export const number = known(tenths);
@@ -13,7 +13,8 @@ export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 /** An unknown price is never shown as zero. */
 export function money(dollars) {
   if (dollars === null || dollars === undefined) return "unknown";
-  return dollars > 0 && dollars < 0.1 ? `$${significant(dollars)}` : `$${dollars.toFixed(2)}`;
+  if (dollars > 0 && dollars < 0.0001) return "<$0.0001";
+  return `$${dollars.toFixed(dollars > 0 && dollars < 0.1 ? 4 : 2)}`;
 }
 
 export function duration(ms) {

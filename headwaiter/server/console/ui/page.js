@@ -4,9 +4,12 @@ import { searchOf } from "../session.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 
+let shown;
+
 /** The address is `#/section/id?query`. The id stays encoded, so it is safe in a path. */
 export function currentRoute() {
-  const [, section, id, search] = location.hash.match(/^#\/(\w+)(?:\/([\w%-]+))?(?:\?(.*))?$/) ?? [];
+  shown = location.hash;
+  const [, section, id, search] = shown.match(/^#\/(\w+)(?:\/([\w%-]+))?(?:\?(.*))?$/) ?? [];
   return { section, id, query: Object.fromEntries(new URLSearchParams(search)) };
 }
 
@@ -16,7 +19,12 @@ export function link(section, id, query = {}) {
 }
 
 /** Changes the address and not the page, so that a reload or a copied link shows the same thing. */
-export const remember = (address) => history.replaceState(null, "", address);
+export function remember(address) {
+  // The user may have gone elsewhere already, with the "hashchange" yet to be heard.
+  if (location.hash !== shown) return;
+  history.replaceState(null, "", address);
+  shown = location.hash;
+}
 
 /** A page has `open(route)`. With `go(route)` too, it stays when the address changes within it. */
 export class Page extends HTMLElement {

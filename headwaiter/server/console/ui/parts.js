@@ -26,7 +26,7 @@ export function facts(pairs) {
 
 export function confidence(share) {
   const bar = h("span.meter", h("span", { style: { width: `${share * 100}%` } }));
-  return h("span.confidence", { title: "Confidence" }, bar, percent(share), h("span.unseen", " confident"));
+  return h("span", bar, percent(share), " confident");
 }
 
 // What is shown in place of content
