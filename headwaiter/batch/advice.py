@@ -9,7 +9,6 @@ from headwaiter.batch.cues import gives_orders
 from headwaiter.batch.files import Verdict
 from headwaiter.batch.notebook import Notebook
 from headwaiter.batch.replies import (
-    TEXT,
     THINKING_TOKENS,
     Ask,
     array,
@@ -18,12 +17,15 @@ from headwaiter.batch.replies import (
     read_object,
     record,
     say,
+    text_up_to,
 )
 from headwaiter.batch.report import Advice
 from headwaiter.models import ContentRefused, ContextTooLong, Request, Shape
 
 SYSTEM = prompt("actions")
-ACTIONS = Shape("actions", "What to do about it.", record(summary=TEXT, actions=array(TEXT)))
+ACTIONS = Shape(
+    "actions", "What to do about it.", record(summary=text_up_to(400), actions=array(text_up_to(240), 3))
+)
 FEWEST_ROWS, MOST_ROWS = 5, 25
 LONGEST_ROW = 400
 

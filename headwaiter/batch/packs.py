@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from itertools import islice
 from string import Template
 from typing import Any
@@ -12,7 +13,17 @@ from headwaiter.batch.cues import LONGEST_TEXT, gives_orders
 from headwaiter.batch.files import SEVERITIES, Example, Label
 from headwaiter.batch.lessons import in_turn, other_label
 from headwaiter.batch.notebook import Answer
-from headwaiter.batch.replies import TEXT, THINKING_TOKENS, array, listed, prompt, read_object, record, say
+from headwaiter.batch.replies import (
+    TEXT,
+    THINKING_TOKENS,
+    array,
+    listed,
+    prompt,
+    read_object,
+    record,
+    say,
+    text_up_to,
+)
 from headwaiter.models import Model, Request, Shape, estimate_tokens
 from headwaiter.protocol.replies import Reply
 
@@ -26,6 +37,7 @@ LARGEST_ENUM = 200
 MANY_LABELS = 12
 EXAMPLES_WITH_FEW, EXAMPLES_WITH_MANY = 8, 30
 LONGEST_EXAMPLE = 300
+LONGEST_QUOTE = 120
 
 Nearest = Callable[[str], Sequence[Example]]
 
@@ -37,7 +49,7 @@ class Packer:
         lines = (f"- {label.name}{': ' * bool(label.description)}{label.description}" for label in labels)
         self._system = SYSTEM.substitute(other=other, labels="\n".join(lines))
         self._names = {name.casefold(): name for name in names}
-        self._shape = _shape(names)
+        self._shape = cache(partial(_shape, names))
         self._nearest = nearest
         self._examples = EXAMPLES_WITH_MANY if len(labels) > MANY_LABELS else EXAMPLES_WITH_FEW
         self._tokens = min(MOST_TOKENS, model.window // 6)
@@ -64,7 +76,9 @@ class Packer:
     def request(self, pack: Sequence[str]) -> Request:
         rows = [{"id": number, "text": text[:LONGEST_TEXT]} for number, text in enumerate(pack, 1)]
         cap = THINKING_TOKENS + 2 * ANSWER_TOKENS * len(pack)
-        return Request(self._system + self._show_examples(pack), say(rows=rows), (), self._shape, cap)
+        return Request(
+            self._system + self._show_examples(pack), say(rows=rows), (), self._shape(len(pack)), cap
+        )
 
     def read(self, pack: Sequence[str], reply: Reply, turn: int) -> dict[str, Answer]:
         """Rows are matched by id. One that is missing, off the list or given two labels has no answer."""
@@ -107,12 +121,12 @@ def find_quote(quote: str, text: str) -> str:
     return found[0] if found else ""
 
 
-def _shape(names: list[str]) -> Shape:
+def _shape(names: list[str], rows: int) -> Shape:
     row = record(
         id={"type": "integer"},
         label=TEXT | {"enum": names} if len(names) <= LARGEST_ENUM else TEXT,
         confidence={"type": "number"},
         severity=TEXT | {"enum": list(SEVERITIES)},
-        quote=TEXT,
+        quote=text_up_to(LONGEST_QUOTE),
     )
-    return Shape("labels", "A label for each row.", record(rows=array(row)))
+    return Shape("labels", "A label for each row.", record(rows=array(row, rows) | {"minItems": rows}))

@@ -13,7 +13,6 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from headwaiter.batch.cues import gives_orders
 from headwaiter.batch.files import Label
 from headwaiter.batch.replies import (
-    TEXT,
     THINKING_TOKENS,
     Ask,
     array,
@@ -22,6 +21,7 @@ from headwaiter.batch.replies import (
     read_object,
     record,
     say,
+    text_up_to,
 )
 from headwaiter.models import ModelError, Request, Shape
 from headwaiter.text.classifier import SPELLINGS, Likeness
@@ -29,17 +29,14 @@ from headwaiter.text.embedder import Vectors
 from headwaiter.text.features import UNSPACED, slices
 
 SYSTEM = prompt("themes")
-THEMES = Shape(
-    "themes",
-    "A label for each group.",
-    record(groups=array(record(id={"type": "integer"}, label=TEXT, description=TEXT))),
-)
 SAMPLE = 2_000
 MOST_LABELS = 12
 # With no more than these, the proposed examples stay too few to pass for evidence of accuracy.
 EXAMPLES = 4
 LONGEST_EXAMPLE = 200
 LONGEST_NAME = 60
+_THEME = record(id={"type": "integer"}, label=text_up_to(LONGEST_NAME), description=text_up_to(240))
+THEMES = Shape("themes", "A label for each group.", record(groups=array(_THEME, MOST_LABELS)))
 _WORDS = re.compile(rf"([{UNSPACED}]+)|([^\W\d_{UNSPACED}]+(?:['’][a-z]+)?)")
 _FILLER = frozenset(prompt("filler").split())
 

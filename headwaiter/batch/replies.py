@@ -30,8 +30,15 @@ def record(**properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def array(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
+# A small model that is held to a schema with no bounds goes round in circles until its output cap.
+
+
+def array(items: dict[str, Any], most: int) -> dict[str, Any]:
+    return {"type": "array", "items": items, "maxItems": most}
+
+
+def text_up_to(characters: int) -> dict[str, Any]:
+    return TEXT | {"maxLength": characters}
 
 
 def say(**fields: Any) -> list[User]:
