@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 import orjson
+from rich.console import Group
 from rich.text import Text
 
 from headwaiter.cli.groups import Exit
@@ -136,7 +137,7 @@ def _write(path: Path, data: bytes) -> None:
         raise BadInput(f"Cannot write {path}: {error.strerror}. Name another file.") from None
 
 
-def _shown(report: "Report") -> Iterator[Text]:
+def _shown(report: "Report") -> Iterator[Text | Group]:
     failed = [case for case in report.cases if case.passes < case.repeats]
     for case in failed[:MOST_SHOWN]:
         yield from _failure(case, report.db)
@@ -155,7 +156,7 @@ def _shown(report: "Report") -> Iterator[Text]:
         yield text("\nFailed: it is worse than the baseline by more than chance.", "bold red")
 
 
-def _failure(case: "Outcome", db: str) -> Iterator[Text]:
+def _failure(case: "Outcome", db: str) -> Iterator[Text | Group]:
     trial = next(trial for trial in case.trials if trial.failures)
     times = f"  (passed {case.passes} of {case.repeats})" if case.repeats > 1 else ""
     yield Text.assemble(("✗ ", "red"), (line(case.name), "bold"), times)
@@ -163,7 +164,8 @@ def _failure(case: "Outcome", db: str) -> Iterator[Text]:
         yield Text.assemble((f"  {_spaced(failure.kind)}: ", "red"), line(failure.why))
     yield text(f"  {line(trial.path)}", "dim")
     look = f"  headwaiter runs show {trial.runs[-1]} --db {shlex.quote(db)}\n"
-    yield Text(look, "dim", no_wrap=True, overflow="ignore")
+    # In a group it keeps its own wrapping, so that the command can be copied.
+    yield Group(Text(look, "dim", no_wrap=True, overflow="ignore"))
 
 
 def _figures(report: "Report") -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 # headwaiter eval team.py cases.yaml
-# Model-written sample cases. They hold with or without a language model, and no write is performed.
+# Model-written sample cases. They need no language model, and no write is performed.
+# They read the shop as it stands: if you have changed its orders, set SHOP_CHANGES to a new file.
 
 - name: status of an order
   goal: "I'm sam@example.com. Where is #W1000001?"
