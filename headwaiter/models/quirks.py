@@ -106,9 +106,10 @@ LESSONS: dict[str, Change | Callable[[Quirks, str], Change]] = {
     r"|proto field is not repeating|unmarshal array into.*\.type": {"patterns": False},
     # Gemini compiles the tools' schemas only when a call is forced.
     r"too many states|too much branching": {"tool_choice": False},
-    r"\bstrict\b|invalid (json )?schema|additionalProperties|function_declarations": {"strict": False},
+    r"\bstrict\b|invalid (json )?schema|additionalProperties|function_declarations"
+    r"|for '\w+' type,": {"strict": False},
     r"response.format|json.(schema|object|mode)|text\.format|structured.output|grammar"
-    r"|too many states": _looser_output,
+    r"|too many states|for '\w+' type,": _looser_output,
     r"thought.signature": {"needs_signature": True},
     r"reasoning_content.*(missing|passed back|required)|missing.*reasoning_content": {
         "needs_reasoning": True

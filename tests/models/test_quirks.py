@@ -120,6 +120,16 @@ REFUSALS = {
         has('"type": ['),
         'Unknown name "type" at function_declarations[0]: Proto field is not repeating, cannot start list.',
     ),
+    "no bounds in a strict tool": (
+        CALL,
+        has('"strict"'),
+        "tools.0.custom: For 'number' type, properties maximum, minimum are not supported",
+    ),
+    "no bounds in an output": (
+        OUTPUT,
+        has("json_schema"),
+        "For 'array' type, 'minItems' values other than 0 or 1 are not supported",
+    ),
     "too rich to force": (
         CALL,
         has("tool_choice"),
