@@ -84,7 +84,7 @@ class Gate:
             with suppress(Unavailable):
                 if self._stays and (revoked := await self._database.read(keys.revoked)):
                     for stay, caller in self._stays.items():
-                        if caller.key_id in revoked:
+                        if caller.key_id in revoked or caller.token_hash in revoked:
                             _end(stay)
 
     def _why_ended(self) -> HeadwaiterError:

@@ -3,18 +3,17 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import orjson
 
-from headwaiter.errors import Forbidden, NotFound
+from headwaiter.errors import Forbidden
 from headwaiter.protocol.inbox import Approver
 from headwaiter.server.operation import REQUESTS, Call, Operation, page
 from headwaiter.server.visibility import sees_all, show_item, show_run
-from headwaiter.storage import notify, signals
+from headwaiter.storage import notify
 from headwaiter.storage.database import Row, Sql
 from headwaiter.storage.keys import Role
 
@@ -71,10 +70,8 @@ class Watch:
                 flag.clear()
                 now, changes = time.time(), await read(self._changes)
                 for id in [id for id, at in changes.items() if at != self._seen.get(id)]:
-                    with suppress(NotFound):
-                        yield _event(
-                            id, await read(partial(signals.find_item, item_id=id, scope=self._scope))
-                        )
+                    if row := await read(partial(notify.changed_item, item_id=id)):
+                        yield _event(id, row)
                 self._looked_at, self._seen = now, changes
                 await asyncio.sleep(PAUSE_SECONDS)
                 await flag.wait()

@@ -232,6 +232,19 @@ async def test_keys_and_tokens_work_on_every_server_until_revoked_open_sockets_i
         await bystander.ok("me")
 
 
+async def test_erasing_a_user_closes_their_sockets_and_withdraws_their_items_on_every_server(server, db):
+    ann, bob = await server.token("ann"), await server.token("bob")
+    run = await server.run("refund", user="ann")
+    async with server.socket(ann) as erased, server.socket(bob) as bystander, server.socket() as watcher:
+        await watcher.ok("watch_inbox")
+        async with Records(db) as elsewhere:
+            await elsewhere.erase("ann")
+        assert await close_code(erased) == 1008
+        about = {"run_id": run["id"], "item_id": run["inbox"][0]["id"]}
+        assert await watcher.until("inbox.withdrawn") == [{"type": "inbox.withdrawn", **about}]
+        await bystander.ok("me")
+
+
 async def test_a_token_expires_and_its_socket_with_it(server):
     token = await server.token("ann", expires_in=1)
     async with server.socket(None) as socket:
