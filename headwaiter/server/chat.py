@@ -19,7 +19,8 @@ from headwaiter.protocol.views import Run
 from headwaiter.server import problems, sse
 from headwaiter.server.operation import REQUESTS, Call, Operation
 from headwaiter.server.runs import acting_for, begin
-from headwaiter.storage import chats
+from headwaiter.storage import chats, runs
+from headwaiter.storage.database import Sql
 from headwaiter.storage.ids import digest, new_id
 from headwaiter.storage.index import TURN_LENGTH
 from headwaiter.storage.keys import Role
@@ -27,6 +28,7 @@ from headwaiter.storage.threads import MOST_TURNS
 
 Said = tuple[str, str]
 """A message's role and text."""
+QUESTION_FIRST = "This needs your answer first. If your message still applies, send it again afterwards.\n\n"
 
 
 @dataclass(slots=True)
@@ -34,8 +36,25 @@ class _Chat:
     call: Call
     user: str | None
     said: list[Said]
+    preface: str = ""
 
-    async def start(self) -> Run:
+    async def start_once(self, key: str) -> Run:
+        """A turn is continued only once, so a repeat must be known before its thread is looked for."""
+        runtime, request = self.call.runtime, self._hash(self.said)
+        own_key = digest("chat", self.call.caller.id, runtime.team.name, self.user, key)
+
+        async def keep(sql: Sql) -> None:
+            if not await runs.recall_key(sql, own_key, request):
+                await runs.keep_key(sql, own_key, request, run.id)
+
+        if earlier := await runtime.database.write(lambda sql: runs.recall_key(sql, own_key, request)):
+            return await runtime.get(earlier)
+        # The run has a key too, so that two of these at once cannot start two runs.
+        run = await self.start(f"chat_{digest(own_key, request)}", key=digest(own_key))
+        await runtime.database.write(keep)
+        return run
+
+    async def start(self, new_thread: str, **options: str) -> Run:
         """The user's messages since the last reply are the goal."""
         ask = max((at + 1 for at, (role, _) in enumerate(self.said) if role == "assistant"), default=0)
         earlier, goal = self.said[:ask], "\n\n".join(text for role, text in self.said[ask:] if role == "user")
@@ -44,10 +63,13 @@ class _Chat:
         write, transcript = self.call.runtime.database.write, self._hash(earlier)
         known = await write(lambda sql: chats.take(sql, transcript)) if earlier else None
         if not known:
-            return await begin(self.call, goal, self.user, thread=new_id("chat"), history=_turns(earlier))
+            history = _turns(earlier)
+            return await begin(self.call, goal, self.user, thread=new_thread, history=history, **options)
         try:
-            unseen = await self._unseen_question(known["run_id"], last_reply=earlier[-1][1])
-            return unseen or await begin(self.call, goal, self.user, thread=known["thread"])
+            if unseen := await self._unseen_question(known["run_id"], last_reply=earlier[-1][1]):
+                self.preface = QUESTION_FIRST
+                return unseen
+            return await begin(self.call, goal, self.user, thread=known["thread"], **options)
         except HeadwaiterError:
             # Nothing was accepted, so a second try may still continue that turn.
             await write(lambda sql: chats.keep(sql, transcript, known["run_id"]))
@@ -56,7 +78,7 @@ class _Chat:
     async def _unseen_question(self, run_id: str, last_reply: str) -> Run | None:
         """A run that a reviewer let go on may ask for a confirmation between two turns.
 
-        The user's "ok" would approve what they were never shown, so the question is the reply instead.
+        Any message would decide what the user was never shown, so the question is the reply instead.
         """
         runtime = self.call.runtime
         if asked := await runtime.database.read(lambda sql: chats.confirmation(sql, run_id)):
@@ -98,28 +120,30 @@ async def chat(
     user: str = "",
     stream: bool = False,
     stream_options: dict[str, Any] | None = None,
+    key: str | None = None,
 ) -> object:
     """Chat Completions. A question, a confirmation or the team's `waiting_reply` comes back as the reply."""
     talk = _Chat(call, acting_for(call.caller, user or None), list(map(_said, messages)))
-    run = await talk.start()
+    # A caller that leaves halfway must not leave a turn taken, or a run without its key.
+    run = await call.runtime.floor.errand(talk.start_once(key) if key else talk.start(new_id("chat")))
     if stream:
         return await _stream(talk, run, with_usage=bool((stream_options or {}).get("include_usage")))
     try:
         async with call.gate.stay(call.caller):
             run = await call.runtime.wait(run.id)
-        await talk.remember(run, _reply(run))
+        await talk.remember(run, reply := talk.preface + _reply(run))
     except HeadwaiterError as error:
         # The run was accepted. OpenAI's clients would otherwise send the request again, and start another.
         refusal = problems.response(call.request, problems.describe(error) | {"run_id": run.id})
         refusal.headers["X-Should-Retry"] = "false"
         return refusal
-    choice = {"index": 0, "message": {"role": "assistant", "content": _reply(run)}, "finish_reason": "stop"}
+    choice = {"index": 0, "message": {"role": "assistant", "content": reply}, "finish_reason": "stop"}
     return _envelope(run, "chat.completion") | {"choices": [choice], "usage": _usage(run)}
 
 
 async def _stream(talk: _Chat, run: Run, *, with_usage: bool) -> web.StreamResponse:
     runtime, envelope = talk.call.runtime, _envelope(run, "chat.completion.chunk")
-    abandoned = answer = ""
+    before, answer = talk.preface, ""
 
     async def write(**fields: Any) -> None:
         await response.write(b"data: %b\n\n" % orjson.dumps(envelope | fields))
@@ -129,12 +153,12 @@ async def _stream(talk: _Chat, run: Run, *, with_usage: bool) -> web.StreamRespo
 
     async def start_again() -> None:
         """This protocol cannot take text back, so a new answer begins a new paragraph."""
-        nonlocal abandoned, answer
-        abandoned, answer = f"{abandoned}{answer}\n\n", ""
+        nonlocal before, answer
+        before, answer = f"{before}{answer}\n\n", ""
         await say(content="\n\n")
 
     async with sse.stream(talk.call) as response, aclosing(runtime.events(run.id)) as updates:
-        await say(role="assistant", content="")
+        await say(role="assistant", content=before)
         async for update in updates:
             if isinstance(update, TextReset):
                 await start_again()
@@ -146,7 +170,7 @@ async def _stream(talk: _Chat, run: Run, *, with_usage: bool) -> web.StreamRespo
             await start_again()
         if rest := _reply(run).removeprefix(answer):
             await say(content=rest)
-        await talk.remember(run, abandoned + _reply(run))
+        await talk.remember(run, before + _reply(run))
         await say("stop")
         if with_usage:
             await write(choices=[], usage=_usage(run))

@@ -1,11 +1,13 @@
 """Conversations through the OpenAI SDK."""
 
+import asyncio
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 import openai
 import pytest
 
+from headwaiter.server.chat import QUESTION_FIRST
 from tests.server.harness import ADMIN, served
 from tests.server.teams import Story
 
@@ -24,10 +26,10 @@ class Chat:
     messages: list = field(default_factory=list)
     run_id: str = ""
 
-    async def say(self, text):
+    async def say(self, text, key=None):
         messages = [*self.messages, {"role": "user", "content": text}]
-        create = self.client.chat.completions.create
-        reply = await create(
+        client = self.client.with_options(default_headers={"Idempotency-Key": key} if key else {})
+        reply = await client.chat.completions.create(
             model="desk", messages=messages, user=self.user, stream=self.stream, temperature=0
         )
         if self.stream:
@@ -100,13 +102,33 @@ async def test_another_caller_or_user_cannot_answer_a_confirmation_by_copying_th
     assert await chat.say("yes") == "Move settled."
 
 
-async def test_an_ok_does_not_approve_a_confirmation_that_was_never_shown(server, client, desk):
-    chat = Chat(client)
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_message_that_crosses_an_unseen_confirmation_decides_nothing_and_is_told_so(
+    server, client, desk, stream
+):
+    chat = Chat(client, stream)
     await chat.say("both")
     await server.runtime.resolve((await server.runtime.inbox())[0].id, "approve")
     await server.runtime.wait(chat.run_id)
-    assert (await chat.say("ok"), desk.written) == ("Move to 2 Sample Road?", ["refund"])
+    assert (await chat.say("ok"), desk.written) == (QUESTION_FIRST + "Move to 2 Sample Road?", ["refund"])
     assert (await chat.say("ok"), desk.written) == ("Both settled.", ["refund", "move"])
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_turn_that_is_sent_again_with_its_key_happens_once(server, client, desk, stream):
+    chat = Chat(client, stream)
+    for turn, words in enumerate(["hello", "move", "yes"]):
+        lost = await Chat(client, stream, messages=chat.messages).say(words, key=f"turn-{turn}")
+        assert await chat.say(words, key=f"turn-{turn}") == lost
+    runs = await server.runtime.runs()
+    assert (len(runs), len({run.thread for run in runs}), desk.written) == (2, 1, ["move"])
+    with pytest.raises(openai.UnprocessableEntityError, match="another request"):
+        await chat.say("hello", key="turn-0")
+
+
+async def test_one_key_sent_several_times_at_once_starts_one_run_for_each_user(server, client):
+    await asyncio.gather(*(Chat(client, user=user).say("hello", key="k") for user in ["ann", "bob"] * 3))
+    assert sorted(run.user for run in await server.runtime.runs()) == ["ann", "bob"]
 
 
 async def test_a_turn_that_was_refused_can_be_sent_again(client):
