@@ -18,6 +18,8 @@ from headwaiter.storage.keys import Role
 from headwaiter.storage.runs import Scope
 
 TRACE_URL = "HEADWAITER_TRACE_URL"
+OPERATOR = "default"
+"""The tenant of the first key and of HEADWAITER_API_KEY, and so of whoever runs the server."""
 
 
 def _scope(call: Call) -> Scope:
@@ -25,8 +27,9 @@ def _scope(call: Call) -> Scope:
 
 
 async def metrics(call: Call) -> web.Response:
-    """This process's metrics, for Prometheus."""
-    body = await call.runtime.telemetry.scrape()
+    """This process's metrics, for Prometheus: your tenant's or, for the tenant `default`, everyone's."""
+    tenant = call.caller.tenant
+    body = await call.runtime.telemetry.scrape(None if tenant == OPERATOR else tenant)
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 

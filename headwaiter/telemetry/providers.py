@@ -36,6 +36,7 @@ _PACKAGES = {
 }
 Provider = TracerProvider | MeterProvider
 _setting_up = threading.Lock()
+_ours: list["Flusher"] = []
 
 
 def tracer_provider(service: str, exporters: list[str]) -> TracerProvider | None:
@@ -46,7 +47,7 @@ def tracer_provider(service: str, exporters: list[str]) -> TracerProvider | None
             queue = None if "OTEL_BSP_MAX_QUEUE_SIZE" in os.environ else QUEUE
             for exporter in [_exporter("traces", name) for name in exporters]:
                 ours.add_span_processor(BatchSpanProcessor(exporter, queue))
-            _flush_at_exit(ours)
+            _ours.append(flusher_of(ours))
             trace.set_tracer_provider(ours)
     provider = trace.get_tracer_provider()
     return provider if isinstance(provider, TracerProvider) else None
@@ -57,16 +58,14 @@ def meter_provider(service: str, exporters: list[str]) -> MeterProvider | None:
         if exporters and not isinstance(metrics.get_meter_provider(), MeterProvider):
             made = [_exporter("metrics", name) for name in exporters]
             readers = [e if isinstance(e, MetricReader) else PeriodicExportingMetricReader(e) for e in made]
-            ours = new_meter_provider(service, readers)
-            _flush_at_exit(ours)
+            # A measurement is made when its event is committed, outside any span, so it has no exemplar.
+            ours = MeterProvider(
+                readers, _resource(service), AlwaysOffExemplarFilter(), shutdown_on_exit=False
+            )
+            _ours.append(flusher_of(ours))
             metrics.set_meter_provider(ours)
     provider = metrics.get_meter_provider()
     return provider if isinstance(provider, MeterProvider) else None
-
-
-def new_meter_provider(service: str, readers: list[MetricReader]) -> MeterProvider:
-    # A measurement is made when its event is committed, outside any span, so it has no exemplar.
-    return MeterProvider(readers, _resource(service), AlwaysOffExemplarFilter(), shutdown_on_exit=False)
 
 
 def _resource(service: str) -> Resource:
@@ -98,9 +97,9 @@ def _exporter(signal: str, name: str) -> Any:
     raise BadInput(f'{variable} names "{name}", which is not installed. Use otlp, console or none.')
 
 
-def _flush_at_exit(provider: Provider) -> None:
-    flusher = flusher_of(provider)
-    atexit.register(lambda: wait([flusher.flush()], PATIENCE_SECONDS))
+@atexit.register
+def _flush_ours() -> None:
+    wait([flusher.flush() for flusher in _ours if not flusher.overdue], PATIENCE_SECONDS)
 
 
 class Flusher:
@@ -108,6 +107,8 @@ class Flusher:
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
+        self.overdue = False
+        """Someone has already run out of patience with the flush that is under way."""
         self._asked: SimpleQueue[Future[None]] = SimpleQueue()
         threading.Thread(target=self._serve, name="headwaiter-flush", daemon=True).start()
 
@@ -124,6 +125,7 @@ class Flusher:
                     self._provider.force_flush()
                 except Exception:  # An application's own processor may raise anything.
                     log.exception("Telemetry could not be flushed.")
+                self.overdue = False
                 flushed.set_result(None)
 
 

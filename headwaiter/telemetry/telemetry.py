@@ -39,7 +39,7 @@ class Telemetry:
         self._team, self._supervisor, self._database = team, supervisor, database
         self._observers, self._held = observers, held
         self._tracing: Tracing | None = None
-        self._scraped: tuple[Metrics, Prometheus] | None = None
+        self._prometheus: Prometheus | None = None
         self._gauges: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -63,22 +63,20 @@ class Telemetry:
         return self._tracing.traceparent() if self._tracing else None
 
     async def count_for_prometheus(self) -> None:
-        if not self._scraped:
-            self._scraped = await asyncio.to_thread(self._set_up_prometheus)
-            self._observers.append(self._scraped[0].observe)
+        if not self._prometheus:
+            self._prometheus = await asyncio.to_thread(self._set_up_prometheus)
+            self._observers.append(self._prometheus.observe)
 
-    async def scrape(self) -> bytes:
-        """The page for Prometheus, of what has happened since `count_for_prometheus`."""
-        assert self._scraped
-        metrics, prometheus = self._scraped
-        await self._read_gauges(metrics)
-        return await asyncio.to_thread(prometheus.page)
+    async def scrape(self, tenant: str | None) -> bytes:
+        """What has happened since `count_for_prometheus`, to one tenant's runs or, with None, to all."""
+        assert self._prometheus
+        await self._read_gauges(partial(self._prometheus.show, tenant), tenant)
+        return await asyncio.to_thread(self._prometheus.page, tenant)
 
-    def _set_up_prometheus(self) -> "tuple[Metrics, Prometheus]":
+    def _set_up_prometheus(self) -> "Prometheus":
         from headwaiter.telemetry.prometheus import Prometheus
 
-        prometheus = Prometheus(self._team)
-        return self._metrics(prometheus.meter), prometheus
+        return Prometheus(self._metrics)
 
     def _set_up_tracing(self) -> "Tracing | None":
         from opentelemetry.sdk.trace import Tracer
@@ -106,13 +104,13 @@ class Telemetry:
         tools = {tool.name for post in posts for tool in post.specialist.ready_tools} | {"read_context"}
         return Metrics(meter, self._team, tools, self._held)
 
-    async def _read_gauges(self, metrics: "Metrics") -> None:
+    async def _read_gauges(self, show: Callable[[health.Backlog], None], tenant: str | None = None) -> None:
         with suppress(Unavailable):  # The rest is most wanted when the database is in trouble.
-            metrics.show(await self._database.read(partial(health.backlog, team=self._team)))
+            show(await self._database.read(partial(health.backlog, team=self._team, tenant=tenant)))
 
     async def _keep_gauges(self, metrics: "Metrics") -> None:
         while True:
-            await self._read_gauges(metrics)
+            await self._read_gauges(metrics.show)
             await asyncio.sleep(GAUGE_SECONDS)
 
 

@@ -119,5 +119,7 @@ class Tracing:
             self._send(trail)
         if self._marker:
             self._marker.cancel()
-            with suppress(TimeoutError):
+            try:
                 await self._store_marks(PATIENCE_SECONDS)
+            except TimeoutError:
+                self._flusher.overdue = True

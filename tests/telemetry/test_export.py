@@ -119,6 +119,22 @@ def test_a_collector_that_never_answers_holds_up_neither_the_run_nor_the_exit(sh
     assert ended[0] == "done"
 
 
+def test_a_flush_that_a_closing_runtime_gave_up_on_is_not_waited_for_again_at_exit(shop, tmp_path):
+    # With endless patience at exit, a second wait would outlast the test's own.
+    (tmp_path / "sitecustomize.py").write_text(
+        "from headwaiter.telemetry import providers, tracing\n"
+        "tracing.PATIENCE_SECONDS, providers.PATIENCE_SECONDS = 0.1, 600\n"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        ended = shop(
+            "start",
+            OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{deaf.getsockname()[1]}",
+            OTEL_EXPORTER_OTLP_TIMEOUT="600",
+            PYTHONPATH=os.pathsep.join([str(tmp_path), str(ROOT)]),
+        )
+    assert ended[0] == "waiting" and "sitecustomize" not in shop.errors
+
+
 def test_with_no_variables_opentelemetry_is_never_imported(shop):
     status, _, imported = shop("approve untraced")
     assert (status, imported) == ("done", "False")

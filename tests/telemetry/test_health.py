@@ -15,7 +15,7 @@ from headwaiter import Runtime, Specialist, Team, ToolError, tool
 from headwaiter.runtime.health import LEAST_RUNS, new_alarms
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import Bank
-from tests.server.harness import served
+from tests.server.harness import ADMIN, served
 
 SCRIPTS = {
     "fine": [call("get_order", order_id="A1"), finish("It has shipped.")],
@@ -51,8 +51,8 @@ async def decide(server, run, action, **fields):
     return await server.ok(f"GET /v1/runs/{run['id']}?wait=60")
 
 
-async def scrape(server):
-    reply = await server.call("GET /metrics")
+async def scrape(server, **caller):
+    reply = await server.call("GET /metrics", **caller)
     samples = [sample for family in text_string_to_metric_families(reply.text) for sample in family.samples]
 
     def total(name, **labels):
@@ -84,6 +84,19 @@ async def test_metrics_agree_with_the_runs(server):
         < total("gen_ai_invoke_workflow_duration_seconds_sum")
     )
     assert "made_up" not in total.text
+
+
+async def test_a_tenants_admin_is_shown_its_own_metrics_and_the_operator_everyones(server):
+    acme, idle = await server.key("admin", "acme"), await server.key("admin", "idle")
+    for key, goal in ((acme, "[fine]"), (acme, "[pay]"), (ADMIN, "[fine]"), (ADMIN, "[pay]")):
+        await server.run(goal, key=key)
+    for key, tenants in ((acme, 1), (ADMIN, 2), (idle, 0)):
+        total = await scrape(server, key=key)
+        assert total("headwaiter_runs_total") == total("headwaiter_inbox_depth") == tenants
+        assert "acme" not in total.text
+        if tenants:
+            assert total("headwaiter_time_to_first_text_seconds_bucket", le="+Inf") == tenants
+    assert "_sum" not in total.text and "headwaiter_cost_usd_total{" not in total.text
 
 
 async def test_the_inbox_gauges_follow_the_inbox(server):
