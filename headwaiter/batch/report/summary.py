@@ -113,7 +113,7 @@ class _Tally:
         self.needs_review += verdict.needs_review
         if text:
             sure, readable = not verdict.needs_review, len(text) in READABLE_LENGTH
-            self.typical.offer((sure, readable, verdict.confidence), row, text, verdict)
+            self.typical.offer((sure, readable, bool(verdict.quote), verdict.confidence), row, text, verdict)
             if weight := WEIGHTS[verdict.severity]:
                 self.worst.offer((sure, weight, readable, verdict.confidence), row, text, verdict)
 
