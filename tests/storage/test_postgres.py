@@ -13,6 +13,7 @@ from headwaiter import Limits, Runtime, tool
 from headwaiter.errors import BadInput, Conflict, Unavailable
 from headwaiter.runtime.records import Records
 from headwaiter.storage import queries
+from headwaiter.storage.claims import Holder
 from headwaiter.storage.connect import connect
 from headwaiter.storage.index import statement
 from headwaiter.storage.postgres_link import QUERIES, dial, numbered
@@ -37,6 +38,14 @@ async def proxy(postgres, postgres_db):
 def only_notices(monkeypatch):
     """Nothing is found by looking now and then, so a test that passes was told."""
     monkeypatch.setattr("headwaiter.storage.postgres_news.LOOK_SECONDS", 3600)
+
+
+async def count(sql):
+    """Work that shows how often it has been stored."""
+    return await sql.raw.fetchval(
+        "INSERT INTO holders VALUES ('n', 1) "
+        "ON CONFLICT (id) DO UPDATE SET expires_at = holders.expires_at + 1 RETURNING expires_at"
+    )
 
 
 async def test_every_query_prepares_with_and_without_its_optional_lines(postgres_db):
@@ -113,27 +122,25 @@ async def test_ids_sort_by_their_bytes_whatever_the_collation(postgres_db):
 
 @pytest.mark.parametrize("moment", ["cut_before", "cut_after"])
 async def test_a_write_whose_commit_is_cut_is_stored_exactly_once(proxy, moment):
-    spend = statement("spend", tenant="t", day="d", usd=1.0)
     async with connect(proxy.url) as database:
-        await database.write(spend)
+        await database.write(count)
         setattr(proxy, moment, b"COMMIT")
-        assert (await database.write(spend))[0]["usd"] == 2
+        assert await database.write(count) == 2
         assert getattr(proxy, moment) is None
-        assert (await database.write(spend))[0]["usd"] == 3
+        assert await database.write(count) == 3
 
 
 async def test_a_commit_in_doubt_waits_for_the_database_while_other_writes_are_refused(proxy):
-    spend = statement("spend", tenant="t", day="d", usd=1.0)
     async with connect(proxy.url) as database:
-        await database.write(spend)
+        await database.write(count)
         proxy.cut_after, proxy.refusing = b"COMMIT", True
-        in_doubt = asyncio.create_task(database.write(spend))
+        in_doubt = asyncio.create_task(database.write(count))
         while proxy.cut_after:
             await asyncio.sleep(0)
         with pytest.raises(Unavailable):
-            await database.write(spend)
+            await database.write(count)
         proxy.refusing = False
-        assert (await in_doubt)[0]["usd"] == 2
+        assert await in_doubt == 2
 
 
 async def test_a_run_survives_a_restart_of_the_database_in_the_middle_of_a_write(postgres, postgres_db):
@@ -158,13 +165,23 @@ async def test_a_run_survives_a_restart_of_the_database_in_the_middle_of_a_write
 
 
 async def test_a_frozen_transaction_is_ended_so_that_others_go_on(postgres_db):
-    spend = {"tenant": "t", "day": "d", "usd": 1.0}
     async with connect(postgres_db) as database:
         frozen = await dial(postgres_db)
         await frozen.raw.execute("BEGIN")
-        await frozen("spend", **spend)
+        await count(frozen)
         await frozen.raw.prepare("SELECT 'never run'")
-        assert (await database.write(statement("spend", **spend)))[0]["usd"] == 1
+        assert await database.write(count) == 1
+
+
+async def test_a_lease_is_renewed_while_other_writes_are_held_up(postgres_db):
+    go_on = asyncio.Event()
+    async with connect(postgres_db) as database:
+        slow = asyncio.create_task(database.write(lambda sql: go_on.wait()))
+        await asyncio.sleep(0)
+        await Holder(database, "team").renew()
+        assert psql(postgres_db, "SELECT count(*) FROM holders") == "1"
+        go_on.set()
+        await slow
 
 
 async def test_transactions_that_deadlock_both_go_through(postgres_db):
@@ -178,7 +195,7 @@ async def test_transactions_that_deadlock_both_go_through(postgres_db):
             if meet:
                 await meet.pop()()
             await sql("lock_lane", lane=second)
-            return (await sql("spend", tenant="t", day="d", usd=1.0))[0]["usd"]
+            return await count(sql)
 
         return work
 
