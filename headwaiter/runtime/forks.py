@@ -48,6 +48,8 @@ class Past:
                     thread.state = patched(thread.state, changes)
                 case ev.RunForked():
                     thread.state = event.state
+                case ev.InputChecked(history=history) if history:
+                    thread.before = history
                 case ev.ThreadSummarised():
                     thread.summary, thread.before, through = event.summary, [], event.through
         thread.turns = [turn for turn in self.turns if turn[0] > through]
