@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import orjson
@@ -16,7 +17,7 @@ from headwaiter.protocol.fold import apply
 from headwaiter.protocol.moves import patched
 from headwaiter.protocol.state import Call, CallStatus, State
 from headwaiter.schemas import validator
-from headwaiter.storage import index, signals
+from headwaiter.storage import index, signals, threads
 from headwaiter.storage.appends import Appender, Batch, Receipt
 from headwaiter.storage.claims import Claim, Holder
 from headwaiter.storage.database import Database, Work
@@ -108,6 +109,9 @@ class Journal:
                 self.thread.state = patched(self.thread.state, changes)
                 if state.started.thread:
                     self.also(index.thread_state(self.lane, self.thread.state))
+            case ev.InputChecked(history=history) if history and state.started.thread:
+                self.thread.before = history
+                self.also(partial(threads.begin, lane=self.lane, history=history))
             case ev.InboxOpened():
                 self.also(index.item(state, event.item))
             case ev.InboxWithdrawn():

@@ -163,6 +163,8 @@ class InputChecked(Event):
     type: Literal["input.checked"] = "input.checked"
     task_id: str
     text: str
+    history: list[Exchange] = field(default_factory=list)
+    """With the goal: what they passed of the turns that a chat client sent along."""
 
 
 @dataclass(slots=True, kw_only=True)

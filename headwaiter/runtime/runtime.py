@@ -181,7 +181,7 @@ class Runtime(Records):
             ):
                 raise Busy(f"{self._queue:,} runs are already queued. Try again shortly.")
             await runs.insert(sql, row, [started])
-            if started.thread and started.history:
+            if started.thread and started.history and Stage.GUARD not in self.supervisor.stages:
                 await threads.begin(sql, row["lane"], started.history)
             if also:
                 await also(sql)

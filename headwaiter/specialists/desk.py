@@ -115,8 +115,8 @@ class Desk:
             asked = request()
             try:
                 await self.office.gateway.ask(model, asked, self.meter, listener)
-            except ContextTooLong:
-                self._shrink(model, asked)
+            except ContextTooLong as error:
+                self._shrink(model, asked, error)
             except ModelUnavailable as error:
                 summary = f"No model answers, so this is being retried; or answer it yourself. {error}"
                 raise Halt(Kind.MODEL_UNAVAILABLE, summary, model=model.name) from None
@@ -125,13 +125,11 @@ class Desk:
             else:
                 return
 
-    def _shrink(self, model: Model, refused: Request) -> None:
+    def _shrink(self, model: Model, refused: Request, error: ContextTooLong) -> None:
         task = self.task
         window = min(self.window(model), len(orjson.dumps(refused.turns)) // 4) * 2 // 3
         if window < SMALLEST_WINDOW:
-            raise Halt(
-                Kind.STUCK, f"The prompt does not fit {model.name} even when trimmed. Use a larger model."
-            )
+            raise Halt(Kind.STUCK, f"The prompt does not fit {model.name} even when trimmed. {error}")
         steps = max(task.folded, (task.folded + len(task.steps)) // 2)
         why = "The model said that the prompt was too long."
         self.journal.record(ContextFolded(task_id=task.id, steps=steps, window=window, why=why))

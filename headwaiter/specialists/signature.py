@@ -63,12 +63,13 @@ class Hints:
             ) from None
         except Exception as error:  # noqa: BLE001 - pydantic passes on whatever else a user's validator raises
             raise ToolError(f"These arguments could not be checked ({type(error).__name__}).") from None
-        if not _is_finite(parsed.model_dump(warnings=False)):
+        if not _is_finite(typed := parsed.model_dump(warnings=False)):
             raise ToolError(
                 "Invalid arguments: NaN and infinity are not allowed.", hint="Give a real number."
             )
         values = dict(zip(self._names, parsed.__dict__.values(), strict=True))
-        return Arguments(values, orjson.loads(parsed.model_dump_json(by_alias=True, warnings=False)))
+        plain = orjson.loads(parsed.model_dump_json(by_alias=True, warnings=False))
+        return Arguments(values, _in_order(typed, plain))
 
 
 class Untitled(GenerateJsonSchema):
@@ -136,6 +137,18 @@ def read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     prose = [section.value for section in sections if isinstance(section, griffe.DocstringSectionText)]
     listed = [section for section in sections if isinstance(section, griffe.DocstringSectionParameters)]
     return "\n\n".join(prose), {p.name: p.description for section in listed for p in section.value}
+
+
+def _in_order(typed: Any, plain: Any) -> Any:
+    """Sorts what were sets, so that an approved call is still the same call in the next process."""
+    match typed, plain:
+        case set() | frozenset(), list():
+            return sorted(plain, key=orjson.dumps)
+        case dict(), dict() if len(typed) == len(plain):
+            return dict(zip(plain, map(_in_order, typed.values(), plain.values()), strict=True))
+        case list() | tuple(), list() if len(typed) == len(plain):
+            return list(map(_in_order, typed, plain))
+    return plain
 
 
 def _is_finite(value: Any) -> bool:

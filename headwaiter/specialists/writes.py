@@ -115,6 +115,8 @@ async def _take_turn(journal: Journal, call: Call, resource: str, turn: ExitStac
         "run_id": journal.id,
         "call_id": call.id,
     }
+    if call.unknowns:
+        await journal.commit()  # Or the end of its last turn, still queued, would end this one.
     turn.callback(journal.also, partial(writes.end_turn, **mine))
     pause = 0.01
     while not await journal.insist(partial(writes.take_turn, **mine, epoch=journal.epoch)):

@@ -1,5 +1,6 @@
 """Breaks a goal into a graph of tasks."""
 
+import re
 from collections.abc import Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Protocol
@@ -18,6 +19,7 @@ from headwaiter.storage.threads import Thread
 from headwaiter.supervisor.structured import ask_until_valid, conversation_of, prompt
 
 _AGAIN = prompt("plan_again")
+_QUESTION = re.compile(r"\?(?!\w)|[？؟]")
 
 
 class Planner(Protocol):
@@ -53,7 +55,7 @@ class ModelPlanner:
             )
         made = PlanMade(task_id=task.id, route="model", tasks=new_tasks(state, _tasks(state, plan)))
         if plan["decision"] == "reply":
-            made.reply, made.needs_input = text, text.endswith(("?", "？"))
+            made.reply, made.needs_input = text, bool(_QUESTION.search(text))
         return made
 
     def request(self, state: State, thread: Thread, task: Task, window: int) -> Request:

@@ -1,10 +1,12 @@
 """The checks on what comes in and what goes out: guards, and the reviewer."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from headwaiter.models import Model, Request, Shape
-from headwaiter.protocol.events import AnswerReviewed, InputChecked
+from headwaiter.protocol.events import AnswerReviewed, Exchange, InputChecked
 from headwaiter.protocol.inbox import Halt, Kind
 from headwaiter.protocol.markers import clip, data
 from headwaiter.protocol.state import State, Task
@@ -36,8 +38,13 @@ VALID_VERDICT = Validator(VERDICT.schema)
 
 
 async def guard_input(guards: Sequence[Guard], desk: Desk) -> None:
-    text = await _guarded(guards, desk, desk.state.requests[desk.state.checked], "the user's message")
-    desk.journal.record(InputChecked(task_id=desk.task.id, text=text))
+    state = desk.state
+    check = partial(_guarded, guards, desk, what="the user's message")
+    checked = InputChecked(task_id=desk.task.id, text=await check(state.requests[state.checked]))
+    for turn in () if state.checked else state.started.history:
+        with suppress(Halt):  # A turn that is over needs no person: it is left out.
+            checked.history.append(Exchange(await check(turn.goal), await check(turn.answer)))
+    desk.journal.record(checked)
 
 
 async def _guarded(guards: Sequence[Guard], desk: Desk, text: str, what: str) -> str:

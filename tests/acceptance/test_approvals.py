@@ -244,3 +244,13 @@ async def test_a_validator_that_breaks_fails_the_call_and_not_the_run():
     model = ScriptedModel(clerk=[call("pay", currency="eur"), finish("Dollars only.")])
     assert (await solo(model, pay).run("Pay")).answer == "Dollars only."
     assert "KeyError" in model.requests[-1].results[0]
+
+
+async def test_a_set_is_the_same_argument_in_whatever_order_it_is_stored():
+    """The order of a set of strings changes with the process. That of 0 and 8 does with the call."""
+
+    @tool(approval=False)
+    async def cancel(items: set[int]) -> None: ...
+
+    model = ScriptedModel(clerk=[call("cancel", items=[0, 8]), call("cancel", items=[8, 0]), finish("Done.")])
+    assert kinds(await solo(model, cancel).run("Cancel")) == ["approval"]

@@ -57,9 +57,10 @@ async def test_a_user_who_changes_the_subject_gets_a_new_plan(bank, db, suggest)
         assert (await runtime.run("Never mind. Where is A1?", **ANN)).answer == "It has shipped."
 
 
-async def test_the_planner_meets_a_vague_goal_with_a_question(bank):
-    run = await bank.team(ScriptedModel(plan=plan(decision="reply", text="What is wrong?"))).run("Help")
-    assert (run.answer, run.needs_input) == ("What is wrong?", True)
+@pytest.mark.parametrize("question", ["What is wrong?", "Which order? Please give its number."])
+async def test_the_planner_meets_a_vague_goal_with_a_question(bank, question):
+    run = await bank.team(ScriptedModel(plan=plan(decision="reply", text=question))).run("Help")
+    assert (run.answer, run.needs_input) == (question, True)
 
 
 @pytest.mark.parametrize(
@@ -296,3 +297,21 @@ async def test_a_message_does_not_repeat_a_step_of_a_fixed_plan_that_was_handed_
 )
 async def test_asking_for_a_thing_is_not_asking_for_a_person(goal, expected):
     assert kinds(await solo(ScriptedModel(clerk=finish("Here."))).run(goal)) == expected
+
+
+async def test_a_yes_to_the_latest_question_does_not_confirm_an_earlier_runs_write(bank, db):
+    def clerk(asked):
+        if goal_of(asked) == "Refund A1":
+            return [finish("It takes a person.", status="cannot")] if not released else PAY
+        return [finish("Is that all?", status="need_input"), finish("Goodbye.")]
+
+    released = False
+    async with Runtime(solo(ScriptedModel(clerk), bank.refund(approver="user")), db) as runtime:
+        waiting = await runtime.run("Refund A1", **ANN)
+        assert (await runtime.run("Thanks", **ANN)).needs_input
+        released = True
+        waiting = await decide(runtime, waiting.inbox[0], "reassign", owner="clerk")
+        run = await runtime.run("yes", **ANN)
+        assert run.id != waiting.id and not bank.paid
+        await runtime.send(waiting.id, "yes")
+        assert (await runtime.wait(waiting.id)).answer == "Refunded."

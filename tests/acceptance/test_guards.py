@@ -3,6 +3,7 @@
 import pytest
 
 from headwaiter import Escalate, Reviewer, Runtime, tool
+from headwaiter.protocol.events import Exchange
 from headwaiter.testing import ScriptedModel, call, finish, plan, task
 from tests.bank import LOOK_UP, asked, decide, kinds, solo
 
@@ -117,3 +118,13 @@ async def test_the_reviewers_objection_does_not_undo_what_a_person_answered(bank
     async with Runtime(bank.team(model, reviewer=Reviewer("Sources."))) as runtime:
         run = await decide(runtime, (await runtime.run("Go")).inbox[0], "answer", text="I paid it.")
     assert (run.status, run.tasks[1].answer) == ("done", "I paid it.")
+
+
+async def test_the_turns_that_a_chat_client_sends_along_pass_the_input_guards_too(db):
+    model = ScriptedModel(clerk=finish("Hi."))
+    history = [Exchange("I am ann@example.com", "Hello, ann@example.com"), Exchange("darn it", "Wait.")]
+    async with Runtime(solo(model, input_guards=[no_swearing]), db) as runtime:
+        await runtime.run("Hello", thread="t", history=history)
+        await runtime.run("Hello again", thread="t")
+    for request in model.requests:
+        assert "I am [email]" in request.text and "ann@" not in request.text and "darn" not in request.text

@@ -238,3 +238,23 @@ async def test_a_persons_retry_neither_overlaps_nor_repeats_a_thread_that_outlas
         assert len(threads) == 1 and "still running" in run.inbox[0].summary
         run = await decide(runtime, run.inbox[0], "retry")
     assert (run.answer, run.tasks[0].evidence, len(threads)) == ("Refunded.", ["Paid."], 1)
+
+
+async def test_a_same_key_retry_has_the_resource_to_itself(bank):
+    again, go_on = asyncio.Event(), asyncio.Event()
+
+    async def then():
+        if len(bank.paid) == 1:
+            raise ConnectionError
+        again.set()
+        await go_on.wait()
+
+    refund = bank.refund(then, approval=False, idempotent=True, resource="{order_id}")
+    async with Runtime(solo(ScriptedModel(clerk=PAY), refund)) as runtime:
+        await runtime.start("Refund A1")
+        await again.wait()
+        other = await runtime.start("Refund A1")
+        await runtime.wait(other.id, timeout=0.5)
+        made = len(bank.paid)
+        go_on.set()
+        assert (made, (await runtime.wait(other.id)).status) == (2, "done")

@@ -87,3 +87,11 @@ async def test_hundreds_of_runs_write_while_another_process_reads_and_decides(ba
         assert ((await decider).returncode, (await decider).stderr) == (0, "")
         await runtime.drain()
     assert len(bank.paid) == 20
+
+
+async def test_a_commit_waits_for_the_disk_so_that_it_survives_a_power_loss():
+    async def setting(sql):
+        return sql.raw.execute("PRAGMA synchronous").fetchone()[0]
+
+    async with Records() as records:
+        assert await records.database.write(setting) == 2  # FULL

@@ -34,6 +34,7 @@ SELECT id, body FROM inbox WHERE run_id = :run_id AND is_open = 1 ORDER BY id
 SELECT inbox.id, inbox.run_id FROM runs CROSS JOIN inbox
 WHERE runs.lane = :lane AND runs.finished_at IS NULL
   AND inbox.run_id = runs.id AND inbox.is_open = 1 AND inbox.approver = 'user'
+  AND (SELECT needs_input FROM runs AS latest WHERE latest.lane = :lane ORDER BY latest.id DESC LIMIT 1) = 0
 ORDER BY inbox.id DESC LIMIT 1
 
 -- name: items_to_retry
