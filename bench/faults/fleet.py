@@ -111,6 +111,7 @@ async def fleet(
                 db = postgres.url(port=wire("postgres", postgres.port))
             if temporal := made.services.get("temporal"):
                 options += (f"--temporal=127.0.0.1:{wire('temporal', temporal.port)}",)
+            options += ("--log-level=warning",) if faulty else ()
             log = folder / f"{role}-{len(made.processes)}.log"
             process = Process([role, team, f"--db={db}", *options], env, log)
             made.processes.append(await stack.enter_async_context(process.running()))

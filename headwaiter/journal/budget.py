@@ -1,11 +1,14 @@
 """A budget is never exceeded: the most that a model call can cost is reserved before it is sent."""
 
 import asyncio
+import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Literal
+from weakref import WeakValueDictionary
 
+from headwaiter.errors import Unavailable
 from headwaiter.journal.clock import Clock
 from headwaiter.journal.journal import Journal, now
 from headwaiter.protocol.events import BudgetWarning, ModelFailed, ModelFinished, ModelStarted
@@ -18,6 +21,8 @@ from headwaiter.storage.ids import new_id
 Budget = Literal["tokens", "cost_usd", "tenant_usd_per_day"]
 WARN_AT = 0.8
 _FORMATS = {"tokens": "{:,.0f} tokens", "cost_usd": "${:,.4g}", "tenant_usd_per_day": "${:,.4g}"}
+_lines: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictionary()
+"""The calls that wait for room in a tenant's budget."""
 
 
 class Meter:
@@ -109,23 +114,35 @@ class Meter:
     async def _reserve_for_tenant(self, ticket: str, usd: float, limit: float) -> None:
         journal, tenant = self._journal, self._journal.state.started.tenant
 
-        async def granted() -> bool:
-            day = now().date().isoformat()
-            standing = await journal.insist(
-                lambda sql: spending.reserve(sql, journal.id, journal.epoch, ticket, tenant, day, usd, limit)
-            )
-            self._warn_if_near("tenant_usd_per_day", standing.spent, limit)
-            if standing.spent + usd > limit:
-                raise _exhausted(
-                    "tenant_usd_per_day", f'Today, tenant "{tenant}"', limit, standing.spent, usd
+        async def fits(day: str, more: float) -> bool:
+            try:
+                spent, reserved = await journal.database.read(
+                    partial(spending.standing, tenant=tenant, day=day)
                 )
-            return standing.granted
+            except Unavailable:
+                return False
+            self._warn_if_near("tenant_usd_per_day", spent, limit)
+            if spent + usd > limit:
+                raise _exhausted("tenant_usd_per_day", f'Today, tenant "{tenant}"', limit, spent, usd)
+            return spent + reserved + more <= limit
 
-        if not await granted():
-            with self.waiting():
+        async def granted(day: str) -> bool:
+            await journal.insist(
+                lambda sql: spending.reserve(sql, journal.id, journal.epoch, ticket, day, usd)
+            )
+            if await fits(day, 0):
+                return True
+            await journal.insist(lambda sql: spending.settle(sql, journal.id, ticket, 0.0))
+            return False
+
+        if await granted(_today()):
+            return
+        with self.waiting():
+            # One at a time, or all would reserve the same room at once and all back off.
+            async with _lines.setdefault((journal.database, tenant), asyncio.Lock()):
                 # The reservations in the way may be another process's, so there is nothing to wait on.
-                while not await granted():
-                    await asyncio.sleep(0.05)
+                while not (await fits(_today(), usd) and await granted(_today())):
+                    await asyncio.sleep(random.uniform(0, 0.1))
 
     def _settle_with_tenant(self, ticket: str, usd: float) -> None:
         self._journal.also(partial(spending.settle, run_id=self._journal.id, id=ticket, usd=usd))
@@ -138,6 +155,10 @@ class Meter:
     def _warn(self, budget: Budget | Literal["unknown_price"], why: str) -> None:
         if budget not in self._journal.state.warned and not self._journal.state.finished:
             self._journal.record(BudgetWarning(budget=budget, why=why))
+
+
+def _today() -> str:
+    return now().date().isoformat()
 
 
 def _exhausted(budget: Budget, who: str, limit: float, spent: float, wanted: float) -> Halt:

@@ -1,24 +1,17 @@
 """What each tenant has spent and reserved today, across every process."""
 
-from dataclasses import dataclass
-
 from headwaiter.storage.database import Sql
 
 
-@dataclass(slots=True)
-class Standing:
-    granted: bool
-    spent: float
+async def reserve(sql: Sql, run_id: str, epoch: int, id: str, day: str, usd: float) -> None:
+    """Commit it, then look at `standing`: of two that do so at once, at least one sees the other."""
+    await sql("insert_reservation", run_id=run_id, epoch=epoch, id=id, day=day, usd=usd)
 
 
-async def reserve(
-    sql: Sql, run_id: str, epoch: int, id: str, tenant: str, day: str, usd: float, limit: float
-) -> Standing:
-    spent = (await sql("spend", tenant=tenant, day=day, usd=0.0))[0]["usd"]
-    reserved = (await sql("reserved", tenant=tenant, day=day))[0]["usd"]
-    if granted := spent + reserved + usd <= limit:
-        await sql("insert_reservation", run_id=run_id, epoch=epoch, id=id, day=day, usd=usd)
-    return Standing(granted, spent)
+async def standing(sql: Sql, tenant: str, day: str) -> tuple[float, float]:
+    """What is spent, and what is reserved."""
+    [row] = await sql("standing", tenant=tenant, day=day)
+    return row["spent"], row["reserved"]
 
 
 async def settle(sql: Sql, run_id: str, id: str, usd: float) -> None:

@@ -140,7 +140,9 @@ CREATE TABLE spending (
     tenant TEXT NOT NULL,
     day TEXT NOT NULL,
     usd DOUBLE PRECISION NOT NULL,
-    PRIMARY KEY (tenant, day)
+    -- On PostgreSQL each connection adds to a row of its own, so that none waits for another.
+    writer INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (tenant, day, writer)
 );
 
 CREATE TABLE reservations (

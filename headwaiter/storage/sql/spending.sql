@@ -1,11 +1,11 @@
 -- name: spend
--- Adding nothing takes the row's lock and reads the total.
 INSERT INTO spending (tenant, day, usd) VALUES (:tenant, :day, :usd)
-ON CONFLICT (tenant, day) DO UPDATE SET usd = spending.usd + excluded.usd
-RETURNING usd
+ON CONFLICT (tenant, day, writer) DO UPDATE SET usd = spending.usd + excluded.usd
 
--- name: reserved
-SELECT coalesce(sum(usd), 0.0) AS usd FROM reservations WHERE tenant = :tenant AND day = :day
+-- name: standing
+-- One statement, so that money on its way from one table to the other is counted once.
+SELECT (SELECT coalesce(sum(usd), 0.0) FROM spending WHERE tenant = :tenant AND day = :day) AS spent,
+       (SELECT coalesce(sum(usd), 0.0) FROM reservations WHERE tenant = :tenant AND day = :day) AS reserved
 
 -- name: insert_reservation
 INSERT INTO reservations (run_id, id, tenant, day, usd)

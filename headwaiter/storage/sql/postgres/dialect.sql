@@ -51,11 +51,8 @@ WHERE turns.run_id = excluded.run_id AND turns.call_id = excluded.call_id
 RETURNING resource
 
 -- name: spend
--- One lock for all tenants: group commits meet them in any order, and would deadlock on their rows.
-INSERT INTO spending (tenant, day, usd)
-SELECT :tenant, :day, :usd FROM pg_advisory_xact_lock(hashtextextended('headwaiter spending', 0))
-ON CONFLICT (tenant, day) DO UPDATE SET usd = spending.usd + excluded.usd
-RETURNING usd
+INSERT INTO spending (tenant, day, usd, writer) VALUES (:tenant, :day, :usd, pg_backend_pid())
+ON CONFLICT (tenant, day, writer) DO UPDATE SET usd = spending.usd + excluded.usd
 
 -- name: insert_reservation
 INSERT INTO reservations (run_id, id, tenant, day, usd)
