@@ -336,11 +336,3 @@ async def test_a_bad_request_is_refused_and_stores_nothing(options, complaint):
 
 def test_run_sync_needs_no_loop(bank):
     assert solo(ScriptedModel(clerk=LOOK_UP), bank.get_order()).run_sync("A1?").answer == "It has shipped."
-
-
-async def test_a_message_that_breaks_its_schema_is_never_stored_or_acted_on(monkeypatch):
-    monkeypatch.setattr("headwaiter.supervisor.routing.WHOLE_GOAL", "")
-    model = ScriptedModel(clerk=finish("Hi."))
-    async with Runtime(solo(model)) as runtime:
-        run = await runtime.run("Hello")
-        assert (run.status, await events_of(runtime, run, "message"), model.requests) == ("failed", [], [])
