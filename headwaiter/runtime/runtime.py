@@ -121,6 +121,8 @@ class Runtime(Records):
         history: Sequence[Exchange] = (),
     ) -> Run:
         """Return once the run is on disk. If the thread waits for the user's yes, the goal answers that."""
+        if history and thread is None:
+            raise BadInput("A history begins a thread. Name one with thread=.")
         trace_id, traceparent = requests.trace(traceparent or self.telemetry.traceparent())
         started = RunStarted(
             goal=requests.text("goal", goal),

@@ -63,7 +63,7 @@ async def items_of(sql: Sql, run_id: str) -> list[Row]:
 
 
 async def confirmation(sql: Sql, lane: str) -> Row | None:
-    """What the thread's user was last asked to confirm, unless a yes could be meant for a later question."""
+    """What the thread's user was last asked to confirm, unless a yes could be meant for something later."""
     await sql("lock_lane", lane=lane)
     return next(iter(await sql("confirmation", lane=lane)), None)
 

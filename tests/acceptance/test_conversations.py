@@ -315,3 +315,12 @@ async def test_a_yes_to_the_latest_question_does_not_confirm_an_earlier_runs_wri
         assert run.id != waiting.id and not bank.paid
         await runtime.send(waiting.id, "yes")
         assert (await runtime.wait(waiting.id)).answer == "Refunded."
+
+
+async def test_an_ok_after_another_runs_answer_does_not_confirm_an_older_question(bank, db):
+    model = ScriptedModel(lambda asked: PAY if goal_of(asked) == "Refund A1" else finish("Nine to five."))
+    async with Runtime(solo(model, bank.refund(approver="user")), db, concurrency=0) as door:
+        runs = [await door.start(goal, **ANN) for goal in ("Refund A1", "Your hours?")]
+    async with Runtime(solo(model, bank.refund(approver="user")), db) as runtime:
+        assert [(await runtime.wait(run.id)).status for run in runs] == ["waiting", "done"]
+        assert (await runtime.run("ok", **ANN)).id != runs[0].id and not bank.paid

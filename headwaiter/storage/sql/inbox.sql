@@ -35,6 +35,7 @@ SELECT inbox.id, inbox.run_id FROM runs CROSS JOIN inbox
 WHERE runs.lane = :lane AND runs.finished_at IS NULL
   AND inbox.run_id = runs.id AND inbox.is_open = 1 AND inbox.approver = 'user'
   AND (SELECT needs_input FROM runs AS latest WHERE latest.lane = :lane ORDER BY latest.id DESC LIMIT 1) = 0
+  AND NOT EXISTS (SELECT 1 FROM runs AS other WHERE other.lane = :lane AND other.finished_at > inbox.opened_at)
 ORDER BY inbox.id DESC LIMIT 1
 
 -- name: items_to_retry
