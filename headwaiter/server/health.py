@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import astuple, fields, replace
+from dataclasses import astuple, fields
 from typing import Any
 
 from aiohttp import web
@@ -15,15 +15,10 @@ from headwaiter.runtime import audit
 from headwaiter.runtime.health import MOST_DAYS, days_ago, measure
 from headwaiter.server.operation import REQUESTS, Call, Operation, page
 from headwaiter.storage.keys import Role
-from headwaiter.storage.runs import Scope
 
 TRACE_URL = "HEADWAITER_TRACE_URL"
 OPERATOR = "default"
 """The tenant of the first key and of HEADWAITER_API_KEY, and so of whoever runs the server."""
-
-
-def _scope(call: Call) -> Scope:
-    return replace(call.caller.scope, team=call.runtime.team.name)
 
 
 async def metrics(call: Call) -> web.Response:
@@ -35,7 +30,7 @@ async def metrics(call: Call) -> web.Response:
 
 async def health(call: Call, days: float = 7) -> object:
     """The health figures of each version of the team, with their thresholds and a series over time."""
-    return await measure(call.runtime.database, _scope(call), days)
+    return await measure(call.runtime.database, call.scope, days)
 
 
 async def tracing(call: Call) -> object:
@@ -48,7 +43,7 @@ async def tracing(call: Call) -> object:
 
 async def audit_log(call: Call, days: float = MOST_DAYS, after: str | None = None, limit: int = 50) -> object:
     """List writes and decisions, the newest run's first. A run's entries stay on one page."""
-    found = await audit.page(call.runtime.database, _scope(call), days_ago(days), after, limit)
+    found = await audit.page(call.runtime.database, call.scope, days_ago(days), after, limit)
     return page(found, found.next)
 
 
@@ -63,7 +58,7 @@ async def audit_file(call: Call, days: float = MOST_DAYS) -> web.StreamResponse:
         await response.prepare(call.request)
         await response.write(header.encode())
         try:
-            async for entries in audit.by_run(call.runtime.database, _scope(call), since):
+            async for entries in audit.by_run(call.runtime.database, call.scope, since):
                 await response.write(await asyncio.to_thread(_as_csv, entries))
         except BaseException:
             # A file that stops short must not look whole.

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -55,7 +54,7 @@ class Watch:
 
     def __init__(self, call: Call) -> None:
         self._runtime = call.runtime
-        self._scope = replace(call.caller.scope, team=call.runtime.team.name)
+        self._scope = call.scope
         self._seen: dict[str, float] = {}
         self._looked_at = time.time()
 

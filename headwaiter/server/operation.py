@@ -1,7 +1,7 @@
 """An operation is written once. HTTP, the WebSocket and the OpenAPI document all read it."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from headwaiter.runtime.runtime import Runtime
 from headwaiter.schemas import SCHEMAS, Validator
 from headwaiter.server.gate import Gate
 from headwaiter.storage.keys import Caller, Role
+from headwaiter.storage.runs import Scope
 
 REQUESTS: dict[str, dict[str, Any]] = SCHEMAS["requests"]["$defs"]
 
@@ -22,6 +23,11 @@ class Call:
     gate: Gate
     caller: Caller
     request: web.Request
+
+    @property
+    def scope(self) -> Scope:
+        """What the caller may see of this server's team, for reads that go straight to the database."""
+        return replace(self.caller.scope, team=self.runtime.team.name)
 
 
 @dataclass(frozen=True, eq=False)

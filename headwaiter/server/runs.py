@@ -14,7 +14,7 @@ from headwaiter.server import sse
 from headwaiter.server.operation import REQUESTS, Call, Operation, page
 from headwaiter.server.visibility import show_run, show_update
 from headwaiter.storage.keys import Caller, Role
-from headwaiter.storage.runs import Scope
+from headwaiter.storage.runs import Scope, find
 
 
 async def start(call: Call, wait: float = 0, **fields: Any) -> object:
@@ -62,6 +62,8 @@ async def events(
     call: Call, run_id: str, after: int = 0, limit: int = 1000, through_waits: bool = True
 ) -> object:
     """List a run's events. With `Accept: text/event-stream`, stream them until the run has ended."""
+    # Before any stream begins, and from the disk: a run that is erased stays in memory until its next step.
+    await call.runtime.database.read(lambda sql: find(sql, run_id, call.scope))
     if sse.is_wanted(call.request):
         return await _stream(call, run_id, _last_seen(call.request, after), through_waits)
     stored = await call.runtime.history(run_id, after, limit + 1, scope=call.caller.scope)
@@ -77,7 +79,6 @@ def _last_seen(request: web.Request, after: int) -> int:
 
 
 async def _stream(call: Call, run_id: str, after: int, through_waits: bool) -> web.StreamResponse:
-    await call.runtime.history(run_id, limit=0, scope=call.caller.scope)  # A refusal needs its own status.
     updates = call.runtime.events(run_id, after, through_waits=through_waits, scope=call.caller.scope)
     async with sse.stream(call) as response, aclosing(updates):
         async for update in updates:

@@ -97,6 +97,16 @@ async def test_erasing_a_user_takes_their_runs_and_tokens_and_nobody_elses(serve
     assert (await server.ok("GET /v1/runs"))["data"] == []
 
 
+async def test_a_run_that_is_erased_while_at_work_has_no_events_left_to_read(server, desk):
+    run = await server.ok("POST /v1/runs", {"goal": "hold", "user": "ann"})
+    await desk.held.get()
+    await server.ok("POST /v1/erase", {"user": "ann"})
+    for accept in ("application/json", "text/event-stream"):
+        assert (
+            await server.call(f"GET /v1/runs/{run['id']}/events", headers={"Accept": accept})
+        ).status == 404
+
+
 async def test_a_wait_that_nobody_answers_fails_the_run_and_approves_nothing(desk, db):
     async with served(desk.team(limits=Limits(wait=0.05)), db) as server, server.socket() as socket:
         await socket.ok("start", goal="refund")
