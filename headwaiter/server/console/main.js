@@ -1,9 +1,10 @@
 /** Signs in, by a link, this tab's key, another tab's or the form, and then shows the console. */
 
-import { forgetKey, signIn, storeKey, storedKey, team } from "./session.js";
+import { forgetKey, signIn, storedKey, storeKey, team } from "./session.js";
 import { shell } from "./shell.js";
+import { field, form } from "./ui/controls.js";
 import { fill, h } from "./ui/dom.js";
-import { field, form, loading, problem } from "./ui/parts.js";
+import { loading, problem } from "./ui/states.js";
 
 const app = document.getElementById("app");
 const otherTabs = new BroadcastChannel("headwaiter");

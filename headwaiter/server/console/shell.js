@@ -9,11 +9,11 @@ import { JobsPage } from "./jobs/page.js";
 import { RunsPage } from "./runs/page.js";
 import { RunPage } from "./runs/run.js";
 import { isAtLeast, me, team } from "./session.js";
+import { iconButton } from "./ui/controls.js";
 import { fill, h } from "./ui/dom.js";
 import { icon } from "./ui/icons.js";
 import { bindKeys, showKeys } from "./ui/keys.js";
 import { currentRoute, link } from "./ui/page.js";
-import { iconButton } from "./ui/parts.js";
 
 /** `role` is the least that can use a section. `One` shows a single thing, at `#/name/id`. */
 const SECTIONS = [

@@ -12,6 +12,8 @@ export class Story {
   items = new Map();
   /** Model and tool calls, by the `seq` of their start, or their call id. */
   calls = new Map();
+  /** For each event that ended a call, the one that began that attempt. */
+  starts = new Map();
   /** Milliseconds in which the run only waited for a person. */
   idle = 0;
   #restingSince = null;
@@ -22,6 +24,11 @@ export class Story {
 
   get busy() {
     return this.status === "queued" || this.status === "running";
+  }
+
+  /** Milliseconds of work, up to its end. */
+  get worked() {
+    return (this.finished ?? this.events.at(-1)).seen.clock;
   }
 
   get work() {
@@ -67,7 +74,9 @@ function begin(story, key, event, task) {
 
 /** A call that was refused has an end and no start. */
 function end(story, key, event, task) {
-  (story.calls.get(key) ?? begin(story, key, event, task)).finished = event;
+  const call = story.calls.get(key) ?? begin(story, key, event, task);
+  call.finished = event;
+  story.starts.set(event, call.started);
 }
 
 function endStages(story) {

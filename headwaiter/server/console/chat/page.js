@@ -1,12 +1,14 @@
 /** Chat: one thread with the team, at `#/chat/THREAD`. */
 
 import { get, me, team } from "../session.js";
+import { button, form } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { bindKeys } from "../ui/keys.js";
 import { heading, link, Page, remember } from "../ui/page.js";
-import { button, empty, form, load } from "../ui/parts.js";
+import { load } from "../ui/states.js";
 import { Turn } from "./turn.js";
+import { welcome } from "./welcome.js";
 
 const TURNS_A_PAGE = 20;
 
@@ -40,7 +42,8 @@ export class ChatPage extends Page {
       ],
       this.signal,
     );
-    this.#loaded = load(this.#body, async () => [await this.#earlier(), this.#turns, welcome()]);
+    const suggest = (goal) => Object.assign(this.#input, { value: goal }).focus();
+    this.#loaded = load(this.#body, () => Promise.all([this.#earlier(), this.#turns, welcome(suggest)]));
     // On a phone the keyboard would cover the page.
     if (matchMedia("(pointer: fine)").matches) this.#input.focus();
   }
@@ -97,20 +100,6 @@ export class ChatPage extends Page {
     const known = [...this.#turns.children].some((turn) => turn.runId === stream.id);
     if (!known) this.#turns.append(new Turn(stream, this.signal));
   }
-}
-
-function welcome() {
-  const card = ({ name, description }) =>
-    h("li", h("strong", name), description && h("span.soft", description));
-  return h(
-    "div.welcome",
-    empty(
-      "chat",
-      `Talk to the ${me.team} team`,
-      "Say what you need. It goes to the right specialists, and you see them work.",
-    ),
-    h("ul.specialists.rows.card.flush", { "aria-label": "Specialists" }, me.specialists.map(card)),
-  );
 }
 
 customElements.define("hw-chat", ChatPage);

@@ -3,53 +3,52 @@
 import { ACTIONS, kindOf } from "../inbox/kinds.js";
 import { isAtLeast, me, team } from "../session.js";
 import { Story } from "../story.js";
+import { button, field, form, iconButton } from "../ui/controls.js";
+import { dialog } from "../ui/dialog.js";
 import { fill, h, keyed, throttled } from "../ui/dom.js";
 import { asText, duration, words } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { follow, link } from "../ui/page.js";
-import { button, dialog, facts, field, form, iconButton, prose, toast } from "../ui/parts.js";
+import { facts, prose } from "../ui/parts.js";
+import { toast } from "../ui/toast.js";
 import { taskCard, taskFacts } from "./tasks.js";
 
 const STAGES = { guard: "Checking", plan: "Planning", write_up: "Writing the answer", review: "Reviewing" };
 
 export class Turn extends HTMLElement {
   #story = new Story();
+  #goal = h("div");
+  #tasks = h("ul.tasks", { "aria-label": "Tasks" });
+  #between = h("div.between");
+  #answer = h("p.prose.answer", { dir: "auto", "aria-live": "polite" });
+  #foot = h("div");
+  #showGoal = keyed(this.#goal, said, String);
+  #showTasks = keyed(this.#tasks, taskCard);
+  #showBetween = keyed(this.#between, (part) => (part.kind ? waitingFor(part) : said(part.text)));
+  #showFoot = keyed(this.#foot, (state) => this.#footer(state));
 
   constructor(stream, signal) {
     super();
     this.runId = stream.id;
-    const [goal, tasks, between, state] = [
-      h("div"),
-      h("ul.tasks", { "aria-label": "Tasks" }),
-      h("div.between"),
-      h("div"),
-    ];
-    const answer = h("p.prose.answer", { dir: "auto", "aria-live": "polite" });
-    const showGoal = keyed(
-      goal,
-      (event) => said(event.goal),
-      (event) => event.seq,
-    );
-    const showTasks = keyed(tasks, taskCard);
-    const showBetween = keyed(between, (part) => (part.kind ? this.#item(part) : said(part.text)));
-    const showState = keyed(state, (now) => this.#state(now));
-    const render = throttled(() => {
-      const story = this.#story;
-      showGoal(story.events.slice(0, 1));
-      showTasks(story.work.map((task) => taskFacts(story, task)));
-      showBetween(this.#exchanges());
-      const text = stream.text || (story.status === "waiting" && !this.#confirmation ? story.meanwhile : "");
-      // A screen reader waits for the whole answer.
-      answer.ariaBusy = story.busy;
-      if (text !== answer.textContent) fill(answer, text);
-      const stage = [...story.tasks.values()].find((task) => task.stage && task.status === "running")?.stage;
-      showState([{ status: story.status, stage }]);
-    }, 50);
-    fill(this, goal, tasks, between, answer, state);
+    fill(this, this.#goal, this.#tasks, this.#between, this.#answer, this.#foot);
+    const render = throttled(() => this.#render(stream.text), 50);
     follow(stream, signal, (event) => {
       if (event.seq) this.#story.add(event);
       render();
     }).catch((error) => this.append(h("p.note.bad", { role: "alert" }, error.message)));
+  }
+
+  #render(written) {
+    const story = this.#story;
+    const text = written || (story.status === "waiting" && !this.#confirmation ? story.meanwhile : "");
+    const stage = [...story.tasks.values()].find((task) => task.stage && task.status === "running")?.stage;
+    this.#showGoal(story.events.slice(0, 1).map((started) => started.goal));
+    this.#showTasks(story.work.map((task) => taskFacts(story, task)));
+    this.#showBetween(this.#exchanges());
+    this.#showFoot([{ status: story.status, stage }]);
+    // A screen reader waits for the whole answer.
+    this.#answer.ariaBusy = story.busy;
+    if (text !== this.#answer.textContent) fill(this.#answer, text);
   }
 
   /** Whether the user's next words belong to this run. */
@@ -71,21 +70,7 @@ export class Turn extends HTMLElement {
     });
   }
 
-  #item(item) {
-    if (item.approver === "user") return confirmation(item);
-    const { closed } = item;
-    const outcome = closed?.action
-      ? `${ACTIONS[closed.action].done.toLowerCase()} by ${closed.by}`
-      : "no longer needed";
-    return h(
-      `p.referral.${closed ? "soft" : "open"}`,
-      icon("person"),
-      h("span", `${kindOf(item).title}: `, closed ? outcome : "waiting for a reviewer"),
-      !closed && h("a", { href: link("inbox", item.id) }, "Decide"),
-    );
-  }
-
-  #state({ status, stage }) {
+  #footer({ status, stage }) {
     const story = this.#story;
     const timeline = isAtLeast("client") && h("a", { href: link("runs", this.runId) }, "Timeline");
     const stop = button("Stop", () => team.cancel(this.runId), "quiet");
@@ -101,13 +86,27 @@ export class Turn extends HTMLElement {
     ];
     return h(
       "footer",
-      ending ? h("span", ending) : [thumbs(this.runId), h("span", duration(story.finished.seen.clock))],
+      ending ? h("span", ending) : [thumbs(this.runId), h("span", duration(story.worked))],
       timeline,
     );
   }
 }
 
 const said = (text) => h("div.said", prose(text));
+
+function waitingFor(item) {
+  if (item.approver === "user") return confirmation(item);
+  const { closed } = item;
+  const outcome = closed?.action
+    ? `${ACTIONS[closed.action].done.toLowerCase()} by ${closed.by}`
+    : "no longer needed";
+  return h(
+    `p.referral.${closed ? "soft" : "open"}`,
+    icon("person"),
+    h("span", `${kindOf(item).title}: `, closed ? outcome : "waiting for a reviewer"),
+    !closed && h("a", { href: link("inbox", item.id) }, "Decide"),
+  );
+}
 
 function confirmation(item) {
   const { closed, details } = item;

@@ -2,7 +2,8 @@
 
 import { h } from "../ui/dom.js";
 import { count, percent } from "../ui/format.js";
-import { badge, empty } from "../ui/parts.js";
+import { badge } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
 import { chart } from "./chart.js";
 
 /** The upper bound nears 100% where few answers go unreviewed, which would flatten the rest. */

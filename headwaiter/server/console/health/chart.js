@@ -17,9 +17,7 @@ export function chart({ label, lines, limit, marked, x, y }) {
     h(name, { title: point.title, style: { left: `${across(point.x)}%`, top: `${down(point.y)}%` } });
   const path = ({ points, tone, faint }) =>
     h(`path.${tone}.${faint ? "faint" : "firm"}`, {
-      d: points
-        .map((point, index) => `${index ? "L" : "M"}${across(point.x)} ${down(Math.min(point.y, top))}`)
-        .join(""),
+      d: points.map((point, index) => `${index ? "L" : "M"}${across(point.x)} ${down(point.y)}`).join(""),
     });
   const ticks = Array.from(
     { length: x.ticks + 1 },

@@ -1,10 +1,12 @@
 /** Health: each figure against its threshold, over time and by version of the team. */
 
 import { get } from "../session.js";
+import { segments, select } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
-import { count, money, moment, number, percent } from "../ui/format.js";
+import { count, moment, money, number, percent } from "../ui/format.js";
 import { heading, link, Page, remember } from "../ui/page.js";
-import { badge, empty, load, segments, select } from "../ui/parts.js";
+import { badge } from "../ui/parts.js";
+import { empty, load } from "../ui/states.js";
 import { ago } from "../ui/time.js";
 import { calibration } from "./calibration.js";
 import { chart } from "./chart.js";

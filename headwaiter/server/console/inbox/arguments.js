@@ -1,8 +1,9 @@
 /** A call's arguments, as fields where the reviewer may edit them. The server validates them again. */
 
+import { field, select } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { asText, words } from "../ui/format.js";
-import { facts, field, select } from "../ui/parts.js";
+import { facts } from "../ui/parts.js";
 
 const SHORT = /^.{0,24}$/;
 

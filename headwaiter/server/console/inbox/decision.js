@@ -1,7 +1,8 @@
 /** The bar of an item's actions. A shortcut only chooses one: it takes Enter to carry it out. */
 
+import { askToCancel } from "../runs/cancel.js";
+import { button, field, form, select } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
-import { askFirst, button, field, form, select } from "../ui/parts.js";
 import { ACTIONS, kindOf } from "./kinds.js";
 
 export function decision(item, editor, decide) {
@@ -41,10 +42,7 @@ export function decision(item, editor, decide) {
 
   async function perform(action) {
     if (ACTIONS[action].asks) return showForm(action);
-    if (action === "cancel" && item.kind !== "audit") {
-      const effect = h("p", "All of its tasks stop, and writes that were already made stay.");
-      return askFirst("Cancel this run?", effect, "Cancel the run", () => decide(action), "danger");
-    }
+    if (action === "cancel" && item.kind !== "audit") return askToCancel(() => decide(action));
     if (action !== "approve" || !editor) return decide(action);
     if (editor.isValid()) return decide(action, { arguments: editor.edits() });
   }

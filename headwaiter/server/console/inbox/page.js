@@ -1,63 +1,37 @@
 /** Inbox: the open items beside the chosen one, at `#/inbox/ITEM`. A narrow screen shows one or the other. */
 
-import { team } from "../session.js";
+import { select } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
 import { brief } from "../ui/format.js";
 import { bindKeys } from "../ui/keys.js";
 import { listView } from "../ui/listing.js";
 import { backTo, heading, link, Page, remember } from "../ui/page.js";
-import { badge, empty, load, select, toast } from "../ui/parts.js";
+import { badge } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
 import { ago } from "../ui/time.js";
-import { itemView } from "./item.js";
 import { ACTIONS, kindOf, KINDS } from "./kinds.js";
-import { closes, onNews, openItems } from "./queue.js";
+import { openItems } from "./queue.js";
+import { Reader } from "./reader.js";
+
+const FILTERS = [["", "All kinds"], ...Object.entries(KINDS).map(([kind, { title }]) => [kind, title])];
 
 export class InboxPage extends Page {
   #list = h("div.scroll");
   #detail = h("section.detail", { tabindex: -1, "aria-label": "The chosen item" });
   #filtering;
-  #reading;
   #listing;
   #kind;
   #chosen;
-  #deciding;
   /** Where the chosen item is in the list, or was before it closed. */
   #place = -1;
 
   open(route) {
-    this.#kind = route.query.kind ?? "";
-    const kinds = [["", "All kinds"], ...Object.entries(KINDS).map(([kind, { title }]) => [kind, title])];
-    const filter = select("Kind", kinds, this.#kind, (kind) => {
-      this.#kind = kind;
-      this.#showList();
-      this.#choose();
-    });
+    const { kind = "" } = route.query;
+    const filter = select("Kind", FILTERS, kind, (kind) => this.#filter(kind));
     fill(this, h("div.queue", heading("Inbox", filter), this.#list), this.#detail);
-    this.#showList();
+    this.#filter(kind);
     this.go(route);
-    onNews((event) => this.#hear(event), this.signal);
-    this.signal.addEventListener("abort", () =>
-      [this.#filtering, this.#reading].forEach((part) => part.abort()),
-    );
-    const press = (selector) => () =>
-      this.#detail.querySelector(selector)?.dispatchEvent(new Event("shortcut"));
-    bindKeys(
-      [
-        ["j", "Next item", () => this.#step(1)],
-        ["k", "Previous item", () => this.#step(-1)],
-        [
-          "e",
-          "Edit the arguments",
-          () => this.#detail.querySelector(".arguments :is(input, textarea, select)")?.focus(),
-        ],
-        ...Object.entries(ACTIONS).map(([action, { key, verb }]) => [
-          key,
-          verb,
-          press(`[data-action=${action}]`),
-        ]),
-      ],
-      this.signal,
-    );
+    bindKeys(this.#shortcuts(), this.signal);
   }
 
   go({ id }) {
@@ -65,36 +39,39 @@ export class InboxPage extends Page {
     if (id) this.#detail.focus();
   }
 
-  #showList() {
+  #shortcuts() {
+    const edit = () => this.querySelector(".arguments :is(input, textarea, select)")?.focus();
+    const press = (action) =>
+      this.querySelector(`[data-action=${action}]`)?.dispatchEvent(new Event("shortcut"));
+    return [
+      ["j", "Next item", () => this.#step(1)],
+      ["k", "Previous item", () => this.#step(-1)],
+      ["e", "Edit the arguments", edit],
+      ...Object.entries(ACTIONS).map(([action, { key, verb }]) => [key, verb, () => press(action)]),
+    ];
+  }
+
+  #filter(kind) {
     this.#filtering?.abort();
     this.#filtering = new AbortController();
-    const listing = (this.#listing = openItems(this.#kind, this.#filtering.signal));
-    const none = empty(
-      "check",
-      "All clear",
-      this.#kind
-        ? "No item of this kind is open."
-        : "When the team needs a person, it shows up here at once.",
-    );
-    fill(this.#list, listView(listing, { row: (item) => this.#row(item), none }));
-    listing.addEventListener("change", () => this.#mark());
+    const signal = AbortSignal.any([this.signal, this.#filtering.signal]);
+    [this.#kind, this.#listing, this.#place] = [kind, openItems(kind, signal), -1];
+    const hint = kind ? "No item of this kind is open." : "When the team needs a person, it shows up here.";
+    const none = empty("check", "All clear", hint);
+    fill(this.#list, listView(this.#listing, { row: (item) => this.#row(item), none }));
     // Where there is room for both, the first item is opened.
     const openFirst = () =>
-      !this.signal.aborted && !this.#chosen && this.#detail.offsetWidth && this.#choose(listing.items[0]?.id);
-    listing.addEventListener("change", openFirst, { once: true });
+      !this.#chosen && this.#detail.offsetWidth && this.#choose(this.#listing.items[0]?.id);
+    this.#listing.addEventListener("change", openFirst, { once: true, signal });
+    this.#listing.addEventListener("change", () => this.#mark(), { signal });
+    this.#choose();
   }
 
   #row(item) {
     const { title, tone } = kindOf(item);
-    return h(
-      "li",
-      h(
-        "a",
-        { href: this.#link(item.id), "data-id": item.id },
-        h("div.line", badge(title, tone), h("span.soft.small", ago(item.opened_at))),
-        h("p", { dir: "auto" }, brief(item.summary)),
-      ),
-    );
+    const about = h("div.line", badge(title, tone), h("span.soft.small", ago(item.opened_at)));
+    const summary = h("p", { dir: "auto" }, brief(item.summary));
+    return h("li", h("a", { href: this.#link(item.id), "data-id": item.id }, about, summary));
   }
 
   #link(id) {
@@ -102,33 +79,21 @@ export class InboxPage extends Page {
   }
 
   #choose(id) {
-    this.#reading?.abort();
-    const { signal } = (this.#reading = new AbortController());
     this.#chosen = id;
     this.classList.toggle("reading", Boolean(id));
     remember(this.#link(id));
     this.#mark()?.scrollIntoView({ block: "nearest" });
-    if (!id)
-      return fill(
-        this.#detail,
-        empty(
-          "inbox",
-          "No item is chosen",
-          h("p", "Move through the list with ", h("kbd", "j"), " and ", h("kbd", "k"), "."),
-        ),
-      );
-    const body = h("div.reader");
-    fill(this.#detail, backTo(this.#link(), "Inbox"), body);
-    load(body, async () => {
-      try {
-        const item =
-          this.#listing.items.find((item) => item.id === id) ?? (await team.request("item", { item_id: id }));
-        return itemView(item, (action, fields) => this.#decide(item, action, fields), signal);
-      } catch (error) {
-        if (error.status !== 409) throw error;
-        return closed(error.message);
-      }
+    fill(this.#detail, id ? [backTo(this.#link(), "Inbox"), this.#reader(id)] : nothingChosen());
+  }
+
+  #reader(id) {
+    const known = this.#listing.items.find((item) => item.id === id);
+    const reader = new Reader(id, known);
+    reader.addEventListener("decided", () => {
+      this.#listing.drop(id);
+      if (reader.isConnected) this.#step(1);
     });
+    return reader;
   }
 
   #mark() {
@@ -144,39 +109,15 @@ export class InboxPage extends Page {
     const { items } = this.#listing;
     const stillThere = items[this.#place]?.id === this.#chosen;
     const place = this.#place + (stillThere || by < 0 ? by : 0);
-    this.#choose(items[Math.max(0, Math.min(place, items.length - 1))]?.id);
+    const id = items[Math.max(0, Math.min(place, items.length - 1))]?.id;
+    if (id !== this.#chosen) this.#choose(id);
     this.#detail.focus();
-  }
-
-  async #decide(item, action, fields) {
-    this.#deciding = item.id;
-    try {
-      await team.resolve(item.id, action, fields);
-    } catch (error) {
-      if (error.status !== 409) throw error;
-      return this.#showClosed(item.id, error.message);
-    } finally {
-      this.#deciding = null;
-    }
-    toast(`${ACTIONS[action].done}.`);
-    this.#listing.drop(item.id);
-    if (this.#chosen === item.id && !this.signal.aborted) this.#step(1);
-  }
-
-  #hear(event) {
-    if (!closes(event) || event.item_id === this.#deciding) return;
-    const how = event.action
-      ? `${ACTIONS[event.action].done} by ${event.by}.`
-      : "Its run no longer needs a decision.";
-    this.#showClosed(event.item_id, how);
-  }
-
-  /** No other item takes the place of one that someone else decides: the next click was meant for this one. */
-  #showClosed(id, how) {
-    if (id === this.#chosen) fill(this.#detail, backTo(this.#link(), "Inbox"), closed(how));
   }
 }
 
-const closed = (how) => h("div.reader", { role: "status" }, empty("check", "This item is closed", how));
+function nothingChosen() {
+  const hint = h("p", "Move through the list with ", h("kbd", "j"), " and ", h("kbd", "k"), ".");
+  return empty("inbox", "No item is chosen", hint);
+}
 
 customElements.define("hw-inbox", InboxPage);

@@ -4,7 +4,7 @@ import { team } from "../session.js";
 import { throttled } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { follow } from "../ui/page.js";
-import { toast } from "../ui/parts.js";
+import { toast } from "../ui/toast.js";
 
 const REFRESH_MS = 500;
 const news = new EventTarget();

@@ -1,12 +1,16 @@
 /** One job, at `#/jobs/ID`: its progress, and then its results. */
 
 import { ask, get, isAtLeast, searchOf, team } from "../session.js";
+import { button } from "../ui/controls.js";
+import { askFirst } from "../ui/dialog.js";
 import { fill, h, keyed, save, throttled } from "../ui/dom.js";
 import { count, money, number } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { backTo, follow, heading, link, Page } from "../ui/page.js";
-import { askFirst, button, facts, load, status, toast } from "../ui/parts.js";
+import { facts, status } from "../ui/parts.js";
+import { load } from "../ui/states.js";
 import { ago } from "../ui/time.js";
+import { toast } from "../ui/toast.js";
 import { rowsView } from "./rows.js";
 
 const STAGES = {

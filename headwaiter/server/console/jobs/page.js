@@ -6,7 +6,8 @@ import { money, number } from "../ui/format.js";
 import { bindKeys, walking } from "../ui/keys.js";
 import { Listing, listView } from "../ui/listing.js";
 import { heading, link, Page } from "../ui/page.js";
-import { empty, status } from "../ui/parts.js";
+import { status } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
 import { ago } from "../ui/time.js";
 import { uploadForm } from "./upload.js";
 
@@ -21,18 +22,14 @@ export class JobsPage extends Page {
       "No jobs yet",
       "A job gives each row of a table a label, and writes a report on what it found.",
     );
-    const head = h(
-      "div.head",
-      { "aria-hidden": "true" },
-      COLUMNS.map((name) => h("span", name)),
-    );
+
     fill(
       this,
       h(
         "div.sheet",
         heading("Jobs"),
         uploadForm(),
-        h("div.card.flush.table", listView(listing, { row, none, head })),
+        h("div.card.flush.table", listView(listing, { row, none, columns: COLUMNS })),
       ),
     );
     this.every(REFRESH_MS, () => listing.refresh());

@@ -2,7 +2,7 @@
 
 import { ask } from "../session.js";
 import { h } from "../ui/dom.js";
-import { load } from "../ui/parts.js";
+import { load } from "../ui/states.js";
 
 const job = encodeURIComponent(new URLSearchParams(location.search).get("job"));
 

@@ -1,10 +1,12 @@
 /** A finished job's rows, the doubtful ones first of all, each with a label to confirm or change. */
 
 import { get, post } from "../session.js";
+import { button, segments, select } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
 import { brief } from "../ui/format.js";
 import { Listing, listView } from "../ui/listing.js";
-import { badge, button, confidence, empty, prose, segments, select } from "../ui/parts.js";
+import { badge, confidence, prose } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
 
 const LONGEST_TEXT = 2000;
 

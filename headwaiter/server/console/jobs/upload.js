@@ -1,10 +1,10 @@
 /** The form that starts a job. Its fields are named as `POST /v1/jobs` names them. */
 
 import { post } from "../session.js";
+import { field, form } from "../ui/controls.js";
 import { fill, h } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { link } from "../ui/page.js";
-import { field, form } from "../ui/parts.js";
 
 const OPTIONS = [
   ["Text column", { name: "column", placeholder: "Found for you" }],

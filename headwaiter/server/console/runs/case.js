@@ -1,9 +1,12 @@
 /** Turns a run into a case for `headwaiter eval`. */
 
 import { get } from "../session.js";
+import { button } from "../ui/controls.js";
+import { dialog } from "../ui/dialog.js";
 import { h, save } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
-import { button, code, dialog, toast } from "../ui/parts.js";
+import { code } from "../ui/parts.js";
+import { toast } from "../ui/toast.js";
 
 export const caseButton = (runId) => button([icon("flask"), "Make an eval case"], () => offer(runId));
 

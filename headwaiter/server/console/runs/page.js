@@ -1,13 +1,15 @@
 /** Runs: every run, newest first, with search, filters and the audit log. */
 
 import { ask, get, isAtLeast } from "../session.js";
+import { button, searchBox, select } from "../ui/controls.js";
 import { fill, h, save, throttled } from "../ui/dom.js";
 import { brief, duration, money, number, words } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { bindKeys, walking } from "../ui/keys.js";
 import { Listing, listView } from "../ui/listing.js";
 import { heading, link, Page, remember } from "../ui/page.js";
-import { button, empty, searchBox, select, status } from "../ui/parts.js";
+import { status } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
 import { ago } from "../ui/time.js";
 
 const REFRESH_MS = 4000;
@@ -81,12 +83,8 @@ export class RunsPage extends Page {
           h("a.button", { href: link("chat") }, "Start a chat"),
         );
     this.#listing = new Listing((page) => get("v1/runs", { ...filters, ...page }));
-    const head = h(
-      "div.head",
-      { "aria-hidden": "true" },
-      COLUMNS.map((name) => h("span", name)),
-    );
-    fill(this.#results, listView(this.#listing, { row, none, head }));
+
+    fill(this.#results, listView(this.#listing, { row, none, columns: COLUMNS }));
   }
 }
 

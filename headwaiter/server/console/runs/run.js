@@ -1,16 +1,13 @@
 /** One run, at `#/runs/ID`: what it was asked, where its time went, and every step. */
 
-import { kindOf } from "../inbox/kinds.js";
 import { get, isAtLeast, team } from "../session.js";
 import { Story } from "../story.js";
 import { fill, h, keyed, throttled } from "../ui/dom.js";
-import { brief, duration, money, number, percent } from "../ui/format.js";
-import { icon } from "../ui/icons.js";
 import { bindKeys, walking } from "../ui/keys.js";
-import { backTo, follow, heading, link, Page } from "../ui/page.js";
-import { askFirst, button, code, facts, load, prose, section, status, toast } from "../ui/parts.js";
-import { ago } from "../ui/time.js";
-import { caseButton } from "./case.js";
+import { backTo, follow, link, Page } from "../ui/page.js";
+import { load } from "../ui/states.js";
+import { toast } from "../ui/toast.js";
+import { overview } from "./overview.js";
 import { Timeline } from "./timeline.js";
 import { waterfall } from "./waterfall.js";
 
@@ -36,18 +33,14 @@ export class RunPage extends Page {
     ]);
     const [top, chart, timeline] = [h("div"), h("div"), new Timeline(run, story)];
     const showTop = keyed(top, (run) => overview(run, tracing.url, story));
+    const reveal = (seq) => timeline.reveal(seq);
     const draw = () => {
-      fill(
-        chart,
-        waterfall(story, (seq) => timeline.reveal(seq)),
-      );
+      fill(chart, waterfall(story, reveal));
       timeline.update();
     };
     const failed = (error) => this.signal.aborted || toast(error.message, "bad");
-    const [redraw, reread] = [
-      throttled(draw, 250),
-      throttled(() => team.get(run.id).then((run) => showTop([run]), failed), 1000),
-    ];
+    const redraw = throttled(draw, 250);
+    const reread = throttled(() => team.get(run.id).then((run) => showTop([run]), failed), 1000);
     showTop([run]);
     draw();
     if (!run.finished_at && !this.signal.aborted) {
@@ -71,73 +64,6 @@ async function storyOf(id) {
     after = page.next;
   }
   return story;
-}
-
-function overview(run, traceUrl, story) {
-  const { usage } = run;
-  const trace = traceUrl?.replace("{trace_id}", run.trace_id);
-  const cancel = () =>
-    askFirst(
-      "Cancel this run?",
-      h("p", "All of its tasks stop, and writes that were already made stay."),
-      "Cancel the run",
-      () => team.cancel(run.id),
-      "danger",
-    );
-  return h(
-    "div.stack.roomy",
-    heading(
-      brief(run.goal),
-      trace && h("a.button", { href: trace, target: "_blank" }, icon("outside"), "Trace"),
-      run.kind === "job"
-        ? h("a.button", { href: link("jobs", run.id) }, "Open the job")
-        : isAtLeast("reviewer") && caseButton(run.id),
-      !run.finished_at && button("Cancel", cancel),
-    ),
-    h(
-      "div.card.flush.overview",
-      facts([
-        ["Status", status(run.status)],
-        ["Started", ago(run.started_at)],
-        ["Worked for", duration((story.finished ?? story.events.at(-1)).seen.clock)],
-        ["Waited for", story.idle > 0 && duration(story.idle)],
-        ["Model calls", number(usage.model_calls)],
-        ["Tokens", number(usage.input_tokens + usage.output_tokens)],
-        ["Cost", `${usage.estimated && usage.cost_usd ? "about " : ""}${money(usage.cost_usd)}`],
-        ["Confidence", run.confidence !== null && percent(run.confidence)],
-      ]),
-      facts([
-        ["User", run.user && h("a", { href: link("runs", null, { user: run.user }) }, run.user)],
-        [
-          "Thread",
-          run.thread &&
-            h("a", { href: link("runs", null, { thread: run.thread, user: run.user }) }, run.thread),
-        ],
-        ["Forked from", run.parent && h("a", { href: link("runs", run.parent) }, run.parent)],
-        ["Run", h("code", run.id)],
-        ["Trace", !trace && h("code", run.trace_id)],
-        ["Version", h("code", run.version)],
-      ]),
-    ),
-    run.error && h("p.note.bad", run.error),
-    run.inbox.map(waitingOn),
-    run.finished_at && run.answer && section("Answer", h("div.card", prose(run.answer))),
-    run.kind === "goal" && run.output !== null && section("Output", code(run.output)),
-  );
-}
-
-function waitingOn(item) {
-  const forUser = item.approver === "user";
-  return h(
-    "p.note.warn.line",
-    h(
-      "span",
-      h("strong", forUser ? "The user is to confirm" : kindOf(item).title),
-      ": ",
-      brief(item.summary),
-    ),
-    !forUser && h("a.button", { href: link("inbox", item.id) }, "Decide"),
-  );
 }
 
 customElements.define("hw-run", RunPage);

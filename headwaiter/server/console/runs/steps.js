@@ -1,7 +1,7 @@
 /** How each type of event reads in a timeline. */
 
 import { ACTIONS, kindOf } from "../inbox/kinds.js";
-import { count, duration, money, percent, spell, words } from "../ui/format.js";
+import { count, duration, money, percent, spell, spellCall, words } from "../ui/format.js";
 
 const MESSAGES = {
   dispatch: ({ receiver, intent, payload }) => ({
@@ -35,7 +35,7 @@ const STEPS = {
   "run.forked": ({ writes }) => ({
     picture: "fork",
     title: "Forked here",
-    text: `The parent made ${count(writes.length, "write")}. ${writes.map((write) => `${write.tool}(${spell(write.arguments)})`).join(", ")}`,
+    text: `The parent made ${count(writes.length, "write")}. ${writes.map(spellCall).join(", ")}`,
     tone: writes.length ? "warn" : null,
   }),
   "run.waiting": ({ answer }) => ({ picture: "clock", title: "Waiting for a person", text: answer }),
@@ -144,7 +144,7 @@ const STEPS = {
 };
 
 export function describe(event, story) {
-  const started = story.calls.get(event.attempt ?? event.call_id)?.started;
+  const started = story.starts.get(event);
   return {
     picture: "dot",
     ...(STEPS[event.type]?.(event, started) ?? { title: words(event.type), minor: true }),

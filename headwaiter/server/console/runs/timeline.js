@@ -1,11 +1,14 @@
 /** A run's events as a list. Only a stretch of it is drawn, so that a long run opens as fast as a short one. */
 
 import { isAtLeast, post } from "../session.js";
+import { button, searchBox, segments } from "../ui/controls.js";
+import { askFirst } from "../ui/dialog.js";
 import { fill, h, keyed, throttled } from "../ui/dom.js";
-import { brief, count, duration, moment, number, spell } from "../ui/format.js";
+import { brief, count, duration, moment, number, spellCall } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { link } from "../ui/page.js";
-import { askFirst, button, code, empty, prose, searchBox, segments } from "../ui/parts.js";
+import { code, prose } from "../ui/parts.js";
+import { empty } from "../ui/states.js";
 import { describe } from "./steps.js";
 
 const STRETCH = 200;
@@ -129,11 +132,7 @@ export class Timeline extends HTMLElement {
   #fork(at) {
     const written = [...this.#story.calls.values()].filter(({ started }) => started.write);
     const write = ({ started, finished }) =>
-      h(
-        "li",
-        h("code", `${started.tool}(${spell(started.arguments)})`),
-        ` ${finished?.outcome ?? "under way"}`,
-      );
+      h("li", h("code", spellCall(started)), ` ${finished?.outcome ?? "under way"}`);
     const content = [
       h(
         "p",

@@ -11,7 +11,7 @@ const FAILURES = ["error", "unknown"];
 
 /** `reveal(seq)` is called for the bar that is clicked. */
 export function waterfall(story, reveal) {
-  const total = (story.finished ?? story.events.at(-1)).seen.clock || 1;
+  const total = story.worked || 1;
   const asked = Map.groupBy(
     story.events.filter(({ item }) => item),
     ({ item }) => item.task_id,

@@ -53,3 +53,5 @@ export const spell = (values) =>
   Object.entries(values ?? {})
     .map(([name, value]) => `${name}: ${brief(value, 80)}`)
     .join(", ");
+
+export const spellCall = (call) => `${call.tool}(${spell(call.arguments)})`;

@@ -1,7 +1,7 @@
 /** Keyboard shortcuts, and the list of those that apply just now. */
 
+import { dialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { dialog } from "./parts.js";
 
 const bound = new Set();
 let previous = "";

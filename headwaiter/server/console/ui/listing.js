@@ -1,8 +1,9 @@
 /** A list that the server gives a page at a time, and the view that asks for more as the user scrolls. */
 
+import { button } from "./controls.js";
 import { h, keyed } from "./dom.js";
 import { number } from "./format.js";
-import { button, loading, problem } from "./parts.js";
+import { loading, problem } from "./states.js";
 
 const PAGE = 50;
 const LARGEST_PAGE = 1000;
@@ -68,8 +69,15 @@ export class Listing extends EventTarget {
   }
 }
 
-/** `row(item)` makes an `li`. `head` goes above the rows, and `none` in their place if there are none. */
-export function listView(listing, { row, none, head }) {
+/** `row(item)` makes an `li`. `columns` are named above the rows, and `none` is shown if there are none. */
+export function listView(listing, { row, none, columns }) {
+  const head =
+    columns &&
+    h(
+      "div.head",
+      { "aria-hidden": "true" },
+      columns.map((name) => h("span", name)),
+    );
   const [rows, foot] = [h("ul.rows"), h("div.foot")];
   const showRows = keyed(rows, row);
   const more = button("Show more", () => listing.more());
