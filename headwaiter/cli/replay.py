@@ -88,6 +88,12 @@ def _verdict(played: "Replay", version: str) -> Iterator[Text]:
     if found := played.departure:
         yield text(f"\nToday's team departs at event {found.seq}, in {found.who}.", "bold red")
         yield text(f"  then: {line(clip(found.then, BRIEFLY))}\n  now:  {line(clip(found.now, BRIEFLY))}")
+    elif until := played.until:
+        yield text(
+            f"\nToday's team does the same up to event {until.seq}, where {until.what}. "
+            "A replay cannot act that out, so the rest is not compared.",
+            "bold yellow",
+        )
     else:
         yield text("\nOn the same replies, today's team does the same.", "bold green")
     if played.version != version:

@@ -1,5 +1,7 @@
 """A case: what to say to a team, and what to expect of it. Files of them are YAML or JSON Lines."""
 
+import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -15,7 +17,9 @@ from pydantic import (
     model_validator,
 )
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from headwaiter.errors import BadInput
 from headwaiter.protocol.inbox import Action, Kind
@@ -25,6 +29,11 @@ from headwaiter.runtime import requests
 MOST_BYTES = 20 * 2**20
 MOST_VALUES = 100_000
 """In one case, with YAML's aliases spelled out."""
+
+_CODE_AS_COMMENT = re.compile(r" +(#[\w-]{0,40}\d)")
+_NO_QUANTITY = re.compile(r"[+0]\d|\d{4}-\d")
+"""A code, a telephone number or a date."""
+_TEXTS = ("turns", "contains", "excludes")
 
 T = TypeVar("T")
 Some = Annotated[list[T], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
@@ -137,13 +146,18 @@ def read_file(path: Path) -> bytes:
 
 def _entries(path: Path) -> Any:
     data = read_file(path)
-    if path.suffix.lower() in (".jsonl", ".ndjson"):
-        lines = enumerate(data.removeprefix(b"\xef\xbb\xbf").splitlines(), 1)
-        return [_json(line, f"{path}, line {number}") for number, line in lines if line.strip()]
-    yaml = YAML(typ="safe", pure=True)
-    yaml.max_depth = 50
     try:
-        return yaml.load(data)
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        lines = re.split(r"\r\n?|\n", text)
+        return [_json(line, f"{path}, line {number}") for number, line in enumerate(lines, 1) if line.strip()]
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.max_depth = _AsWritten, 50
+    yaml.constructor.text, yaml.constructor.path = text, path
+    try:
+        return yaml.load(text)
     except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = clip(" ".join(str(getattr(error, "problem", None) or error).split()), 160)
@@ -151,7 +165,29 @@ def _entries(path: Path) -> Any:
         raise BadInput(f"{where} is not valid YAML: {problem}. JSON Lines needs a .jsonl file.") from None
 
 
-def _json(line: bytes, where: str) -> Any:
+class _AsWritten(SafeConstructor):
+    """YAML would make 2134 of the zip code 02134, and "Where is" of "Where is #W123?"."""
+
+    text: str
+    path: Path
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if isinstance(node, ScalarNode) and not node.style:
+            if cut := _CODE_AS_COMMENT.match(self.text, node.end_mark.index):
+                raise BadInput(
+                    f'{self.path}, line {node.end_mark.line + 1}: "{cut[1]}" would be read as a comment. '
+                    "Put the text in quotes, or a space after the #."
+                )
+            if _NO_QUANTITY.match(node.value):
+                return node.value
+        for key, value in node.value if isinstance(node, MappingNode) else ():
+            for each in value.value if isinstance(value, SequenceNode) else [value]:
+                if key.value in _TEXTS and each.tag.endswith(":float"):  # Or 12.50 would be "12.5".
+                    each.tag = "tag:yaml.org,2002:str"
+        return super().construct_object(node, deep)
+
+
+def _json(line: str, where: str) -> Any:
     try:
         return orjson.loads(line)
     except orjson.JSONDecodeError as error:

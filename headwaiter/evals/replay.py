@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from headwaiter.errors import BadInput
+from headwaiter.evals.harvest import PASSING
 from headwaiter.evals.rehearsal import Rehearsal, standing_in
 from headwaiter.evals.transcript import who
 from headwaiter.journal.budget import Meter
@@ -30,6 +31,7 @@ from headwaiter.team import Team
 
 Strand = tuple[str, str, int]
 """Tells a task from the others in any run of one goal: who has it, for what, and which of its like it is."""
+Moves = dict[Strand, list[tuple[int, str]]]
 _THE_RUN: Strand = ("the run", "", 0)
 _NOTHING = (2**31, "nothing")
 
@@ -44,10 +46,20 @@ class Departure:
 
 
 @dataclass(slots=True)
+class Accident:
+    """Something that befell the stored run, which a replay cannot act out again."""
+
+    seq: int
+    what: str
+
+
+@dataclass(slots=True)
 class Replay:
     version: str
     departure: Departure | None
     """The first. What follows it is no longer comparable."""
+    until: Accident | None
+    """Set if the two agree only as far as this."""
     systems: dict[str, str]
     """Today's system prompts, by who is given them."""
 
@@ -71,8 +83,8 @@ async def replay(past: forks.Past, team: Team) -> Replay:
             events = await runtime.history(copy.state.id)
     finally:
         await asyncio.to_thread(scratch.cleanup)
-    departure = await asyncio.to_thread(_departure, past.events, start, events, copy.state.seq)
-    return Replay(runtime.supervisor.version, departure, recording.systems)
+    departure, until = await asyncio.to_thread(_compare, past.events, start, events, copy.state.seq)
+    return Replay(runtime.supervisor.version, departure, until, recording.systems)
 
 
 def _copy(past: forks.Past, start: int) -> forks.Fork:
@@ -197,20 +209,43 @@ def _strand(state: State, task: Task | None) -> Strand:
     return who(task), task.instruction, alike.index(task)
 
 
-def _departure(then: list[ev.Event], start: int, now: list[ev.Event], copied: int) -> Departure | None:
+def _compare(
+    then: list[ev.Event], start: int, now: list[ev.Event], copied: int
+) -> tuple[Departure | None, Accident | None]:
+    after, end = _moves(now, copied), then[-1].seq
+    departure = _departure(_moves(then, start), after, end)
+    accident = next((Accident(e.seq, what) for e in then[start:] if (what := _accident(e))), None)
+    if not (departure and accident):
+        return departure, None
+    before = _moves(then[: accident.seq - 1], start)
+    departure = _departure(before, {strand: after[strand][: len(before[strand])] for strand in before}, end)
+    return departure, None if departure else accident
+
+
+def _accident(event: ev.Event) -> str | None:
+    match event:
+        case ev.UserSent():
+            return "the user added a message"
+        case ev.RunStopped(status=status):
+            return f"it was stopped as {status}"
+        case ev.InboxOpened(item=item) if item.kind in PASSING and item.kind is not Kind.AUDIT:
+            return f"it opened {item.kind}"
+    return None
+
+
+def _departure(before: Moves, after: Moves, end: int) -> Departure | None:
     """Tasks run side by side, so each is compared only with itself."""
-    before, after = _moves(then, start), _moves(now, copied)
     found = []
     for strand in {**before, **after}:
-        moves = zip_longest(before[strand], after[strand], fillvalue=_NOTHING)
+        moves = zip_longest(before.get(strand, ()), after.get(strand, ()), fillvalue=_NOTHING)
         if differing := next(((old, new) for old, new in moves if old[1] != new[1]), None):
             (seq, old), (order, new) = differing
-            found.append((order, min(seq, then[-1].seq), strand[0], old, new))
+            found.append((order, min(seq, end), strand[0], old, new))
     # The first thing that it does differently is the cause of the others, and of what it leaves undone.
     return Departure(*min(found)[1:]) if found else None
 
 
-def _moves(events: Sequence[ev.Event], start: int) -> dict[Strand, list[tuple[int, str]]]:
+def _moves(events: Sequence[ev.Event], start: int) -> Moves:
     moves = defaultdict(list)
     for state, event in _walk(events, start):
         subject = event.item if isinstance(event, ev.InboxOpened) else event

@@ -56,6 +56,8 @@ class _Eval:
         """By run."""
         self._states: dict[str, State] = {}
         self._judge: Judge | None = None
+        if settings.baseline and not {case.name for case in cases} & {s.name for s in settings.baseline}:
+            raise BadInput("The baseline has none of these cases' names. Make one from them with --save.")
         self._judging = _judging_model(team, cases, settings.judge)
         self._given = {name for case in cases for name in (*case.results, *case.errors)}
         self._runtime = Runtime(Rehearsal(team, self._stand_in_for), db, recover=False)

@@ -241,6 +241,7 @@ BOMB = "- goal: a\n  context:\n    a0: &a0 [x, x]\n" + "".join(
         ("c.yaml", "- goal: a\n  expect: {escalates: maybe}", "true, false or a kind"),
         ("c.yaml", "- goal: a\n  expect: {contains: ['']}", "is empty"),
         ("c.yaml", "- goal: a\n  turns: [b]", "and not both"),
+        ("c.yaml", "- goal: a\r\n- goal: Where is #W123?", 'line 2: "#W123" would be read as a comment'),
         ("c.yaml", "- just words", "must be a mapping"),
         ("c.yaml", "- goal: a\n  goal: b", "line 2 is not valid YAML"),
         ("c.yaml", "goal: a", "no list of cases"),
@@ -265,3 +266,22 @@ def test_yaml_and_json_lines_give_the_same_cases_with_distinct_names(tmp_path):
     cases = read_cases(tmp_path / "c.yaml")
     assert cases == read_cases(tmp_path / "c.jsonl")
     assert [case.name for case in cases] == ["a", "a (2)", "a / yes"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_codes_and_dates_in_yaml_stay_as_they_were_typed(tmp_path, encoding):
+    text = """
+    - goal: a # 1st
+      user: 007
+      context: {zip: 02134, tel: +4420, at: 2026-01-02 10:00:00, n: 0.50}
+      expect: {excludes: [12.50]}
+    """
+    (tmp_path / "c.yaml").write_text(text, encoding)
+    [case] = read_cases(tmp_path / "c.yaml")
+    assert (case.goal, case.user, case.expect.excludes) == ("a", "007", ["12.50"])
+    assert case.context == {"zip": "02134", "tel": "+4420", "at": "2026-01-02 10:00:00", "n": 0.5}
+
+
+async def test_a_baseline_of_other_cases_is_refused(play):
+    with pytest.raises(BadInput, match="none of these cases"):
+        await play(solo(ScriptedModel()), {}, baseline=[Score("another", 1, 1)])

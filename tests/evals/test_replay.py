@@ -8,8 +8,8 @@ from headwaiter import Limits, Reviewer, Rule, Runtime, ToolContext, ToolError, 
 from headwaiter.errors import BadInput
 from headwaiter.evals.replay import replay
 from headwaiter.evals.transcript import transcript
-from headwaiter.testing import ScriptedModel, call, finish, plan, task
-from tests.bank import LOOK_UP, PAY, decide, solo
+from headwaiter.testing import ScriptedModel, call, fail, finish, plan, task
+from tests.bank import LOOK_UP, PAY, decide, forever, solo
 
 
 def two_tasks():
@@ -112,3 +112,24 @@ async def test_another_team_is_refused(bank, db):
     past = await recorded(bank.team(two_tasks()), db)
     with pytest.raises(BadInput, match='of the team "bank"'):
         await replay(past, solo(ScriptedModel()))
+
+
+@pytest.mark.parametrize("what", ["added a message", "stopped", "unknown_outcome", "model_unavailable"])
+async def test_what_befell_a_run_ends_the_comparison_and_is_no_departure(bank, db, what):
+    script = [LOOK_UP[0], fail(401)] if what == "model_unavailable" else [LOOK_UP[0], *PAY]
+    refund = bank.refund(forever, approval=what != "unknown_outcome", timeout=0.01)
+    team = solo(ScriptedModel(clerk=script), bank.get_order(), refund)
+    async with Runtime(team, db) as runtime:
+        run = await runtime.run("Refund A1")
+        if what == "added a message":
+            await runtime.send(run.id, "And quickly.")
+        if what == "stopped":
+            await runtime.cancel(run.id)
+        await runtime.wait(run.id)
+        past = await runtime.past(run.id)
+    played = await replay(past, team)
+    assert played.departure is None
+    # An unknown outcome is in the recording, so it can be acted out.
+    assert played.until is None if what == "unknown_outcome" else what in played.until.what
+    changed = replace(team, specialists=solo(None, bank.get_order(approval=True), refund).specialists)
+    assert (await replay(past, changed)).departure.now.startswith("opens approval for get_order")
