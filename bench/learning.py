@@ -24,7 +24,7 @@ from bench.routing import make_team
 from headwaiter.storage.learning import Answers, Lesson
 from headwaiter.supervisor.learning.calibration import LEVELS, calibrate
 from headwaiter.supervisor.learning.lessons import GROWTH, routes
-from headwaiter.supervisor.learning.thresholds import AUDIT_SHARE
+from headwaiter.supervisor.learning.thresholds import AUDIT_SHARE, EARLY_AUDIT_SHARE
 from headwaiter.text.embedder import load_embedder
 from headwaiter.text.requests import is_one_request, is_vague
 from headwaiter.text.router import SURE, Router
@@ -61,16 +61,15 @@ def answers_of(intents: Intents) -> tuple[Floats, Flags]:
 
 def learn(confidence: Floats, wrong: Flags, max_error: float, answers: int, seed: int) -> float:
     """The threshold after so many answers. Reviewers see those under it, and the audits."""
-    chance, threshold = np.random.default_rng(seed), FIXED
+    chance, threshold, share = np.random.default_rng(seed), FIXED, EARLY_AUDIT_SHARE
     levels = np.array([0, *LEVELS])[np.searchsorted(LEVELS, confidence, side="right")]
     seen: Counter[tuple[float, bool | None]] = Counter()
     for _ in range(answers // REFIT_EVERY):
         drawn = chance.integers(len(confidence), size=REFIT_EVERY)
-        judged = (confidence[drawn] < threshold) | (chance.random(REFIT_EVERY) < AUDIT_SHARE)
+        judged = (confidence[drawn] < threshold) | (chance.random(REFIT_EVERY) < share)
         seen.update(zip(levels[drawn].tolist(), np.where(judged, wrong[drawn], None).tolist(), strict=True))
-        threshold = calibrate(
-            [Answers(*key, times) for key, times in seen.items()], max_error, FIXED
-        ).threshold
+        found = calibrate([Answers(*key, times) for key, times in seen.items()], max_error, FIXED)
+        threshold, share = found.threshold, AUDIT_SHARE if found.learned else EARLY_AUDIT_SHARE
     return threshold
 
 
@@ -168,7 +167,7 @@ def routing(intents: Intents, validation: Intents, goals: int, seeds: int) -> bo
     print(table(["", "Lessons", "Threshold", "Need a plan", "Right owner", "Out of scope, routed"], rows))
     start, *later = (mean[2] for mean in means.values())
     print("Plans left, of those at the start (target 0.5):", ", ".join(f"{x / start:.2f}" for x in later))
-    return bool(2 * max(later[1:]) <= start)
+    return bool(2 * later[0] <= start)  # The runtime does not refit its threshold.
 
 
 @click.command(help=__doc__)

@@ -7,7 +7,7 @@ from headwaiter.server.operation import REQUESTS, Call, Operation
 from headwaiter.server.runs import get
 from headwaiter.storage.keys import Role
 from headwaiter.supervisor.learning.calibration import Calibration
-from headwaiter.supervisor.learning.thresholds import AUDIT_SHARE
+from headwaiter.supervisor.learning.thresholds import AUDIT_SHARE, EARLY_AUDIT_SHARE
 
 
 async def fork(call: Call, run_id: str, at: int, wait: float = 0) -> object:
@@ -47,7 +47,7 @@ def _summary(found: Calibration) -> str:
     if not found.learned:
         return (
             f"It keeps {found.threshold:g} for now, and needs at least {found.needs:,} more verdicts "
-            "on confident answers."
+            f"on confident answers. Until then {EARLY_AUDIT_SHARE:.0%} of those are audited."
         )
     if found.threshold > 1:
         return f"{found.verdicts:,} verdicts show no threshold to be safe, so every answer goes to a person."

@@ -14,6 +14,8 @@ from headwaiter.storage.index import statement
 
 MOST_ANSWERS = 50_000
 MOST_LESSONS = 2_000
+LESSONS_A_USER = 5
+"""Besides those that reviewers give. A planner can be talked into a choice, so no one user teaches much."""
 
 _IS_WRONG = {Action.APPROVE: False, Action.REJECT: True, Action.ANSWER: True}
 
@@ -67,10 +69,18 @@ class Changes(NamedTuple):
 
 def lesson(started: RunStarted, taught: Lesson, *, by_reviewer: bool) -> Work[object]:
     row = {"run_id": started.run_id, "team": started.team, "tenant": started.tenant}
-    # The id is made in the transaction, so that ids follow the order in which lessons appear.
-    return lambda sql: sql(
-        "save_lesson", id=new_id("lesson"), by_reviewer=int(by_reviewer), body=orjson.dumps(taught), **row
-    )
+
+    async def work(sql: Sql) -> None:
+        if started.user and not by_reviewer:
+            theirs = await sql("lessons_of_user", team=started.team, tenant=started.tenant, user=started.user)
+            if len(theirs) >= LESSONS_A_USER:
+                return
+        # The id is made in the transaction, so that ids follow the order in which lessons appear.
+        await sql(
+            "save_lesson", id=new_id("lesson"), by_reviewer=int(by_reviewer), body=orjson.dumps(taught), **row
+        )
+
+    return work
 
 
 async def lessons(sql: Sql, team: str, tenant: str) -> dict[str, Lesson]:

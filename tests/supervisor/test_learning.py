@@ -8,10 +8,12 @@ import pytest
 
 from headwaiter import Limits, Runtime, Specialist, Team, tool
 from headwaiter.runtime.records import Records
+from headwaiter.storage import learning
 from headwaiter.storage.learning import Answers
 from headwaiter.supervisor.learning import lessons, thresholds
 from headwaiter.supervisor.learning.calibration import calibrate
 from headwaiter.testing import ScriptedModel, finish, plan, task
+from headwaiter.text import router
 from tests.bank import decide, events_of, kinds, solo
 
 # The threshold
@@ -83,6 +85,7 @@ async def judge(runtime, goal, action, times=12):
 @pytest.fixture
 def eager(monkeypatch):
     monkeypatch.setattr(thresholds, "AUDIT_SHARE", 1)
+    monkeypatch.setattr(thresholds, "EARLY_AUDIT_SHARE", 1)
     monkeypatch.setattr(thresholds, "REFIT_SECONDS", 0)
 
 
@@ -115,6 +118,14 @@ async def test_audits_raise_the_threshold_and_what_is_under_it_is_not_streamed(d
         assert "text.delta" not in [event.type async for event in runtime.events(run.id)]
         assert (await runtime.get(run.id)).inbox[0].details["threshold"] == 0.95
         assert (await runtime.run("Goal 0.95")).status == "done"
+
+
+async def test_the_early_share_of_audits_ends_once_the_threshold_is_learned(db, eager, monkeypatch):
+    monkeypatch.setattr(thresholds, "AUDIT_SHARE", 0)
+    async with Runtime(stating(), db) as runtime:
+        await judge(runtime, "Goal 0.9", "approve")
+        assert kinds(await runtime.run("Goal 0.9")) == []
+        assert kinds(await runtime.run("Goal 0.9", tenant="other")) == ["audit"]
 
 
 # The router
@@ -191,3 +202,25 @@ async def test_a_reviewers_reassign_is_followed_next_time(db, model):
         again = await runtime.run(LIKE_IT)
         assert (again.status, again.tasks[0].owner) == ("done", "support")
         assert kinds(await runtime.run("Who won the football?")) == ["unroutable"]
+
+
+async def test_one_user_teaches_only_so_much(db, monkeypatch):
+    monkeypatch.setattr(learning, "LESSONS_A_USER", 1)
+    async with Runtime(planning(), db) as runtime:
+        assert await route(runtime, "Who won the football?", user="eve") == "model"
+        routes = [await route(runtime, ODD, user=user) for user in ("eve", "eve", "ann", "ann")]
+    assert routes == ["model", "model", "model", "shortcut"]
+
+
+async def test_lessons_never_make_a_team_with_no_examples_load_the_embedding_model(bank, db, monkeypatch):
+    loads = []
+    monkeypatch.setattr(router, "load_embedder", lambda: loads.append(1))
+
+    def choose(asked):
+        return plan(task("a", "orders" if "parcel" in asked.text else "billing", "Help"))
+
+    team = bank.team(ScriptedModel(plan=choose, orders=finish("Soon."), billing=finish("Soon.")))
+    async with Runtime(team, db) as runtime:
+        goals = [f"Where is {thing} {number}?" for number in range(4) for thing in ("parcel", "payment")]
+        assert {await route(runtime, goal) for goal in goals} == {"model"}
+    assert loads == []

@@ -14,6 +14,11 @@ INSERT INTO lessons (run_id, id, team, tenant, by_reviewer, body)
 VALUES (:run_id, :id, :team, :tenant, :by_reviewer, :body)
 ON CONFLICT DO NOTHING
 
+-- name: lessons_of_user
+SELECT lessons.id FROM runs JOIN lessons ON lessons.run_id = runs.id
+WHERE runs.tenant = :tenant AND runs.user_id = :user AND runs.user_id <> ''
+  AND runs.team = :team AND by_reviewer = 0
+
 -- name: forget_lesson
 DELETE FROM lessons WHERE run_id = :run_id
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -31,7 +32,7 @@ MOST_TENANTS = 32
 GROWTH = 0.1
 """A router is fitted again when its lessons have grown by this share, or a reviewer has added one."""
 PATIENCE_SECONDS = 3
-"""How long a goal waits for that. It then goes on with what was known before."""
+"""How long after that begins goals wait for it. They then go on with what was known before."""
 
 
 def note_lesson(journal: Journal, office: Office, ending: RunWaiting | RunFinished | None) -> None:
@@ -68,17 +69,16 @@ def routes(specialists: Sequence[Specialist], lessons: Iterable[Lesson] = ()) ->
     return [Route(owner, tool, own) for (owner, tool), own in texts.items()]
 
 
+def _has_examples(specialists: Sequence[Specialist], needed: int) -> bool:
+    return all(len(s.examples) + sum(len(t.examples) for t in s.ready_tools) >= needed for s in specialists)
+
+
 def fit_router(
     specialists: Sequence[Specialist], lessons: Sequence[Lesson] = (), examples_needed: int = EXAMPLES_NEEDED
 ) -> "Router | None":
     """Slow. None if some specialist has too few examples, or the embedding model cannot be loaded."""
-    for s in specialists:
-        taught = {lesson.goal for lesson in lessons if lesson.owner == s.name}
-        if (
-            len(s.examples) + sum(len(tool.examples) for tool in s.ready_tools) + len(taught)
-            < examples_needed
-        ):
-            return None
+    if not _has_examples(specialists, examples_needed):
+        return None
     from headwaiter.text.router import Router
 
     try:
@@ -109,18 +109,24 @@ class Routers:
 
     def __init__(self, specialists: Sequence[Specialist], examples_needed: int = EXAMPLES_NEEDED) -> None:
         self._fit_router = partial(fit_router, specialists, examples_needed=examples_needed)
+        self._has_examples = _has_examples(specialists, examples_needed)
         self._taught: OrderedDict[str, Taught] = OrderedDict()
-        self._fitting: dict[str, asyncio.Task[None]] = {}
+        self._fitting: dict[str, tuple[float, asyncio.Task[None]]] = {}
+        """Each with the time until which goals wait for it."""
         self._one_at_a_time = asyncio.Lock()
 
     async def of(self, journal: Journal) -> Taught:
         """The database is asked each time, so a lesson that any process deletes stops counting at once."""
+        if not self._has_examples:  # Lessons alone must not make a run wait for the embedding model.
+            return Taught()
         started = journal.state.started
         database, team, tenant = journal.database, started.team, started.tenant
         if not await self._is_fresh(database, team, tenant):
             if tenant not in self._fitting:
-                self._fitting[tenant] = asyncio.create_task(self._fit(database, team, tenant))
-            await asyncio.wait([self._fitting[tenant]], timeout=PATIENCE_SECONDS)
+                fit = asyncio.create_task(self._fit(database, team, tenant))
+                self._fitting[tenant] = time.monotonic() + PATIENCE_SECONDS, fit
+            until, fit = self._fitting[tenant]
+            await asyncio.wait([fit], timeout=max(0, until - time.monotonic()))
             await self._is_fresh(database, team, tenant)  # One may have been deleted during the fit.
         return self._taught.get(tenant, Taught())
 

@@ -19,6 +19,8 @@ from headwaiter.storage.database import Database, Sql
 from headwaiter.supervisor.learning.calibration import Calibration, calibrate
 
 AUDIT_SHARE = 0.05
+EARLY_AUDIT_SHARE = 0.2
+"""Until a specialist's threshold is learned, since `max_error` is not kept before that."""
 REFIT_SECONDS = 30
 
 
@@ -31,7 +33,7 @@ class Thresholds:
     _fits: dict[str, tuple[float, asyncio.Task[dict[str, Calibration]]]] = field(default_factory=dict)
 
     async def of(self, journal: Journal) -> Mapping[str, float]:
-        """For the run's tenant. A specialist that is left out has `min_confidence`."""
+        """Those learned for the run's tenant. A specialist that is left out has `min_confidence`."""
         if self.limits.max_error is None:
             return {}
         tenant, now = journal.state.started.tenant, time.monotonic()
@@ -43,7 +45,7 @@ class Thresholds:
         except Unavailable:
             self._fits.pop(tenant, None)
             raise
-        return {owner: calibration.threshold for owner, calibration in fitted.items()}
+        return {owner: found.threshold for owner, found in fitted.items() if found.learned}
 
     async def fit(self, database: Database, tenant: str) -> dict[str, Calibration]:
         max_error, default = self.limits.max_error, self.limits.min_confidence
@@ -70,7 +72,8 @@ def note_answer(journal: Journal, limits: Limits, task: Task) -> None:
     item = next(
         (i for i in state.items.values() if i.task_id == task.id and i.kind is Kind.LOW_CONFIDENCE), None
     )
-    if not item and random.random() < AUDIT_SHARE:
+    share = AUDIT_SHARE if task.owner in journal.thresholds else EARLY_AUDIT_SHARE
+    if not item and random.random() < share:
         details = {
             "reason": "sample",
             "goal": clip(state.heard[-1], 2000),
