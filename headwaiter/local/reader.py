@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from headwaiter.local.parameters import EMAIL, Form, parameters_of, spaced
+from headwaiter.local.parameters import EMAIL, IDENTIFIERS, Form, parameters_of, spaced
 from headwaiter.specialists.knowledge import SearchTool
 from headwaiter.specialists.specialist import Specialist
 from headwaiter.specialists.tools import Tool
@@ -25,7 +25,15 @@ _CHANGE = r"(?:delete|erase|remove|close|cancel|change|update|reset|replace|refu
 _ORDERS_A_CHANGE = re.compile(
     rf"(?:^\W*|\b(?:please|(?:can|could) you|(?:want|need|like) to) ){_CHANGE}", re.I
 )
-_FORBIDS = re.compile(r"(?:^\W*|\bplease )(?:don't|do not|never) ", re.IGNORECASE)
+_FORBIDS = re.compile(
+    rf"(?:^\W*|\bplease )(?:don't|dont|do not|never) "
+    rf"|(?:n't|\bdont|\bnot|\bnever|\bno) (?:want|wish|need|mean|ask|trying)(?:ed)? (?:you )?to {_CHANGE}",
+    re.IGNORECASE,
+)
+_SUPPOSES = re.compile(r"\bwhat (?:happens |would happen |will happen )?if\b", re.IGNORECASE)
+_SOMEBODY = re.compile(
+    r"\b(?:i|my|me|we|our|he|his|she|her|they|their|this|that|the (?:customer|client|user))\b", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,12 +100,19 @@ class Reader:
         tool = self._tools[match.owner, match.tool] if match and match.tool else None
         if tool and tool not in self._searches and _contradicts(text, tool):
             return None
+        if tool and not tool.read_only and _SUPPOSES.search(text):
+            tool = None
         # "What is your refund policy?" is close to asking for a refund, but it is for the documents.
-        if general == text and (tool is None or (not tool.read_only and _ABOUT.match(text))):
+        if general == text and (tool is None or self._is_in_general(text, tool)):
             for search in self._searches:
                 if (among is None or search in among) and search.library.search(text, 1, STRICTNESS):
                     return Choice(search, SURE)
         return Choice(tool, match.confidence) if match and tool else None
+
+    def _is_in_general(self, text: str, tool: Tool) -> bool:
+        """Whether it asks about what a write does, or about a lookup's subject but nobody's own record."""
+        by_id = any(p.required and p.form in IDENTIFIERS for p in self.parameters[tool])
+        return bool(_ABOUT.match(text)) and (not tool.read_only or (by_id and not _SOMEBODY.search(text)))
 
     def _joined(self, first: Request, second: Request) -> Request | None:
         """The two as one request, unless each is a request of its own."""

@@ -6,6 +6,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from headwaiter import Limits, Rule, Runtime, Specialist, Team, ToolContext, ToolError, tool
+from headwaiter.examples.helpdesk.team import team as helpdesk
+from headwaiter.examples.shop.team import team as after_sales
 
 OrderId = Annotated[str, Field(pattern=r"#W\d{3}")]
 STATUS = {"#W111": "shipped", "#W222": "pending"}
@@ -126,9 +128,11 @@ async def test_a_write_that_fails_goes_to_a_person(shop):
         ("Where is #W111 " + "x" * 5000, "unroutable"),
         ("Change my delivery address", "requested"),
         ("Please do not refund #W111", "unroutable"),
+        ("I do NOT want to refund #W111", "unroutable"),
+        ("What happens if I ask for my money back for #W111?", "unroutable"),
         ("Delete my order #W111", "unroutable"),
     ],
-    ids=["unknown", "many parts", "long", "needs an object", "forbids", "no lookup"],
+    ids=["unknown", "many parts", "long", "needs an object", "forbids", "declines", "supposes", "no lookup"],
 )
 async def test_what_it_cannot_do_goes_to_a_person(shop, goal, kind):
     assert [item.kind for item in (await shop.run(goal)).inbox] == [kind]
@@ -250,3 +254,16 @@ async def test_a_long_result_is_still_good_evidence(db):
         run = await runtime.run("List my orders")
     assert run.status == "done"
     assert run.answer.endswith("4980 more")
+
+
+async def test_a_question_about_nobodys_own_record_is_for_the_help_pages(db, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with Runtime(helpdesk, db) as runtime:
+        assert "$8" in (await runtime.run("how much is the business plan")).answer
+        assert "free plan" in (await runtime.run("what plan am i on? pat@example.org")).answer
+        assert (await runtime.run("what plan is the customer on?")).answer == "What is the e-mail address?"
+
+
+async def test_the_shop_takes_a_disputed_charge_to_a_person(db):
+    run = await after_sales.run("I was charged twice for #W1000001. sam@example.com", db=db)
+    assert [item.kind for item in run.inbox] == ["requested"]

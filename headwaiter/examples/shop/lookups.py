@@ -177,7 +177,15 @@ def _value(node: ast.expr) -> float:
     raise ValueError(node)
 
 
-@tool(read_only=True, examples=["I want to make a complaint", "Put me through to customer service"])
+@tool(
+    read_only=True,
+    examples=[
+        "I want to make a complaint",
+        "Put me through to customer service",
+        "You billed me two times for order #W0000000",
+        "I was charged the wrong amount",
+    ],
+)
 def transfer_to_human_agents(summary: str) -> None:
     """Hand the conversation to a person. Only for what no tool can do, or when the customer insists."""
     raise Escalate(summary)
