@@ -24,7 +24,7 @@ AHEAD = 256
 """Of each tenant's queue, how many runs are with Temporal. The rest keep their order in the database."""
 _TICK_SECONDS = 0.05
 _AGAIN_SECONDS = 30
-_AT_ONCE = 64
+_AT_ONCE = 16
 
 
 async def connect(address: str) -> Client:
@@ -95,6 +95,6 @@ class Relay:
             task_queue=task_queue(self._runtime),
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,  # Another server has offered it.
             task_timeout=SILENCE,
-            rpc_timeout=SILENCE,
+            rpc_timeout=4 * SILENCE,
         )
         self._offered[run_id, epoch] = time.monotonic()

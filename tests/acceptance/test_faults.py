@@ -73,7 +73,6 @@ async def test_a_run_that_kills_every_worker_ends_in_the_inbox_and_the_others_fi
 @pytest.mark.parametrize("setup", ["sqlite"], indirect=True)
 async def test_the_retail_replay_killed_at_random_leaves_the_same_stores(setup, shared, tmp_path):
     data = shared / "data/tau2-retail/db.json"
-    stores = Store(data, tmp_path / "served.db"), Store(data, tmp_path / "direct.db")
     env = {"SHOP_DATA": str(data), "SHOP_CHANGES": str(tmp_path / "served.db")}
     cases, room, dice = tau2.load_cases(data.parent), asyncio.Semaphore(12), random.Random(1)
     # Too far apart for one run to meet so many crashes that it would rightly go to a person.
@@ -96,6 +95,7 @@ async def test_the_retail_replay_killed_at_random_leaves_the_same_stores(setup, 
         played = await asyncio.gather(*map(play, cases))
 
     def compare():
+        stores = Store(data, tmp_path / "served.db"), Store(data, tmp_path / "direct.db")
         return [
             p
             for case, events in zip(cases, played, strict=True)
