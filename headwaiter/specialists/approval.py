@@ -138,11 +138,9 @@ async def _same_in_other_runs(
         alike = made["arguments"] == arguments.plain or (resource and made["resource"] == resource)
         if made["tool"] == tool.name and alike:
             return made
-    lanes = ([journal.lane] if state.started.thread else []) + (state.forked.lanes if state.forked else [])
-    if not lanes:
-        return None
+    lane = state.forked.lanes[0] if state.forked else journal.lane
     return await journal.database.read(
-        lambda sql: writes.same(sql, lanes, state.id, tool.name, arguments.plain, resource)
+        lambda sql: writes.same(sql, lane, state.id, tool.name, arguments.plain, resource)
     )
 
 

@@ -1,6 +1,5 @@
 """What runs must know of each other's writes: which were made already, and whose turn it is."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -10,13 +9,12 @@ from headwaiter.storage.ids import digest
 
 
 async def same(
-    sql: Sql, lanes: Sequence[str], run_id: str, tool: str, arguments: dict[str, Any], resource: str | None
+    sql: Sql, lane: str, run_id: str, tool: str, arguments: dict[str, Any], resource: str | None
 ) -> dict[str, Any] | None:
-    """Another run's write with this tool and the same arguments or resource."""
+    """Another run's write, in the lane or its forks, with this tool and the same arguments or resource."""
     like = {"arguments": digest(arguments), "resource": resource and digest(resource)}
-    for lane in lanes:
-        for row in await sql("same_write", lane=lane, tool=tool, run_id=run_id, **like):
-            return dict(orjson.loads(row["body"]))
+    for row in await sql("same_write", lane=lane, tool=tool, run_id=run_id, **like):
+        return dict(orjson.loads(row["body"]))
     return None
 
 

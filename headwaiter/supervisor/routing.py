@@ -47,10 +47,11 @@ class Shortcut:
         self._routers = Routers(specialists)
 
     async def owner(self, desk: Desk, goal: str) -> str | None:
-        if self.only or not is_one_request(goal):
+        # Lessons only add to a router that was fitted at the start, so no run waits for a download.
+        if not self._router or not is_one_request(goal):
             return self.only
         router = (await self._routers.of(desk.journal)).router or self._router
-        match = await asyncio.to_thread(router.match, goal) if router else None
+        match = await asyncio.to_thread(router.match, goal)
         return match.owner if match else None
 
 

@@ -109,3 +109,27 @@ async def test_a_fork_needs_an_event_before_the_end_of_a_run_that_the_caller_may
                 await runtime.fork(run.id, at)
         with pytest.raises(NotFound):
             await runtime.fork(run.id, 1, scope=Scope("other"))
+
+
+@pytest.mark.parametrize("thread", [None, "t"])
+async def test_a_later_forks_write_is_not_repeated_by_the_parent_or_an_earlier_fork(bank, db, thread):
+    model = ScriptedModel(clerk=[LOOK_UP[0], *PAY])
+    team = solo(model, bank.get_order(approval=True), bank.refund(approval=False))
+    async with Runtime(team, db) as runtime:
+        parent = await runtime.run("Refund A1", thread=thread)
+        earlier, later = await forked(runtime, parent, 1), await forked(runtime, parent, 1)
+        assert (await decide(runtime, later.inbox[0], "approve")).answer == "Refunded."
+        for run in (earlier, parent):
+            run = await decide(runtime, run.inbox[0], "approve")
+            assert len(bank.paid) == 1
+            assert "already" in run.inbox[0].summary
+
+
+async def test_a_fork_is_in_neither_its_users_list_nor_the_health_figures(db):
+    async with Runtime(solo(ScriptedModel(clerk=finish("Hello."))), db) as runtime:
+        run = await runtime.run("Hi", user="ann")
+        await forked(runtime, run, 1)
+        assert len(await runtime.runs()) == 2
+        assert [each.id for each in await runtime.runs(scope=Scope("default", "ann"))] == [run.id]
+        tallies = await runtime.database.read(lambda sql: sql("tally_runs", step=3600, first_id=""))
+        assert sum(row["runs"] for row in tallies) == 1

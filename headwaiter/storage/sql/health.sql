@@ -9,6 +9,7 @@ SELECT team, version, CAST(round(started_at - 0.5) AS BIGINT) / :step AS slot,
        sum(tool_calls) AS tool_calls, sum(tool_failures) AS tool_failures
 FROM runs
 WHERE id >= :first_id AND kind = 'goal' AND status NOT IN ('queued', 'running')
+  AND NOT EXISTS (SELECT 1 FROM forks WHERE run_id = runs.id)
   AND team = :team -- if team
   AND tenant = :tenant -- if tenant
   AND user_id = :user -- if user

@@ -28,6 +28,7 @@ WHERE id < :before
   AND team = :team -- if team
   AND tenant = :tenant -- if tenant
   AND user_id = :user AND user_id <> '' -- if user
+  AND NOT EXISTS (SELECT 1 FROM forks WHERE run_id = runs.id) -- if user
   AND thread = :thread AND thread <> '' -- if thread
   AND status = :status -- if status
   AND status <> 'done' -- if not_done

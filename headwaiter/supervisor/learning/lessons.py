@@ -109,7 +109,6 @@ class Routers:
 
     def __init__(self, specialists: Sequence[Specialist], examples_needed: int = EXAMPLES_NEEDED) -> None:
         self._fit_router = partial(fit_router, specialists, examples_needed=examples_needed)
-        self._has_examples = _has_examples(specialists, examples_needed)
         self._taught: OrderedDict[str, Taught] = OrderedDict()
         self._fitting: dict[str, tuple[float, asyncio.Task[None]]] = {}
         """Each with the time until which goals wait for it."""
@@ -117,8 +116,6 @@ class Routers:
 
     async def of(self, journal: Journal) -> Taught:
         """The database is asked each time, so a lesson that any process deletes stops counting at once."""
-        if not self._has_examples:  # Lessons alone must not make a run wait for the embedding model.
-            return Taught()
         started = journal.state.started
         database, team, tenant = journal.database, started.team, started.tenant
         if not await self._is_fresh(database, team, tenant):
