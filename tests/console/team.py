@@ -8,7 +8,7 @@ from headwaiter.testing import ScriptedModel, call, finish, plan, task
 
 MARKUP = '<img src=x onerror="window.ran=1"><b>bold</b><script>window.ran=1</script>'
 
-SEVERAL = "Where is order A-1042, can I get the $80 back for the broken lamp, and is it under warranty?"
+SEVERAL = "Where is order A-1042? Can I get $80 back for the lamp? Is it under warranty?"
 WHERE = "Where is order A-1042?"
 REFUND = "Please refund the broken lamp from order A-1042."
 CANCEL = "Cancel order A-1043, I ordered it by mistake."
@@ -18,7 +18,7 @@ BROKEN = "Where is order Z-9?"
 MARKED_UP = f"Where is {MARKUP}?"
 
 ORDER = task("order", "orders", "Find out where order A-1042 is")
-MONEY = task("money", "billing", "Refund the broken lamp in order A-1042")
+MONEY = task("money", "billing", "Refund the broken desk lamp")
 PLANS = {
     SEVERAL: plan(ORDER, MONEY, task("cover", "policies", "Check the warranty on desk lamps")),
     WHERE: plan(ORDER),

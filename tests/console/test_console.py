@@ -9,8 +9,8 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
-from headwaiter import Limits
-from headwaiter.testing import ScriptedModel
+from headwaiter import Limits, tool
+from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import solo
 from tests.console import team as goals
 from tests.console.browser import CHROMIUM, chromium
@@ -175,7 +175,7 @@ async def test_tasks_fan_out_live_and_the_answer_follows_a_reviewers_approval(su
 
     await page.get_by_role("link", name="Chat", exact=True).click()
     await expect(page.locator(".answer")).to_have_text(goals.WRITE_UP)
-    await expect(page.get_by_text("approved by admin")).to_be_visible()
+    await expect(page.get_by_text("Approved by admin")).to_be_visible()
 
 
 @pytest.mark.parametrize("role", ["token", "reviewer"])
@@ -183,6 +183,8 @@ async def test_a_user_confirms_a_change_and_gives_a_thumbs_down(support, server,
     page = await visit(server, "chat", await (server.token("sam") if role == "token" else server.key(role)))
     await say(page, goals.CANCEL)
     await expect(page.get_by_label("Confirmation")).to_contain_text("Cancel order A-1043, and refund")
+    await page.get_by_text("Details").click()
+    await expect(page.get_by_label("Confirmation")).to_contain_text("Order idA-1043")
     assert support.written == []
 
     await button(page, "Confirm").click()
@@ -285,6 +287,42 @@ async def test_the_inbox_is_live_and_an_item_decided_elsewhere_goes_away(support
     await expect(page.get_by_text("Rejected by rae.")).to_be_visible()
     await expect(rows).to_have_count(1)
     await expect(button(page, "Approve")).to_have_count(0)
+
+
+async def test_edits_that_do_not_fit_are_refused_and_an_integer_is_never_rounded(visit, tmp_path):
+    shipped = []
+
+    @tool
+    async def ship(parcel: int, items: list[str]) -> str:
+        """Send a parcel."""
+        shipped.append((parcel, items))
+        return "Sent"
+
+    def script(asked):
+        return [
+            call("ship", parcel=2**53 + 1 if "huge" in asked.text else 7, items=["lamp"]),
+            finish("Sent."),
+        ]
+
+    async with served(solo(ScriptedModel(script), ship), str(tmp_path / "console.db")) as server:
+        runs = await server.run("Send it."), await server.run("Send the huge one.")
+        page = await visit(server, "inbox")
+        await page.get_by_label("Items").fill('["lamp", ')
+        await button(page, "Approve").click()
+        await expect(page.locator("textarea:invalid")).to_be_focused()
+        await page.get_by_label("Items").fill("3")
+        await button(page, "Approve with edits").click()
+        await expect(page.get_by_text("These arguments do not fit ship")).to_be_visible()
+        await page.get_by_label("Items").fill('["lamp", "bulb"]')
+        await button(page, "Approve with edits").click()
+
+        await expect(page.get_by_label("Parcel")).to_have_value(str(2**53 + 1))
+        await page.get_by_label("Items").fill("[]")
+        await button(page, "Approve with edits").click()
+        await expect(page.get_by_text("All clear")).to_be_visible()
+        for run in runs:
+            await settled(server, run)
+    assert sorted(shipped) == [(7, ["lamp", "bulb"]), (2**53 + 1, [])]
 
 
 async def test_a_double_click_approves_one_item(support, server, visit):

@@ -1,6 +1,7 @@
 /** Who is signed in, and the two ways to reach the server: its WebSocket module, and HTTP. */
 
 import { Headwaiter, HeadwaiterError } from "../headwaiter.js";
+import { parse } from "./json.js";
 
 const ROLES = ["token", "client", "reviewer", "admin"];
 const ROOT = new URL("..", import.meta.url);
@@ -22,13 +23,13 @@ export async function signIn() {
   team = new Headwaiter({ key: storedKey() });
 }
 
-export const get = async (path, query) => (await ask(path, query)).json();
+export const get = async (path, query) => parse(await (await ask(path, query)).text());
 
 /** `body` is FormData, or else is sent as JSON. */
 export async function post(path, body) {
   const sent =
     body instanceof FormData ? body : new Blob([JSON.stringify(body)], { type: "application/json" });
-  return (await ask(path, {}, { method: "POST", body: sent })).json();
+  return parse(await (await ask(path, {}, { method: "POST", body: sent })).text());
 }
 
 /** Resolves to the response, or rejects with a `HeadwaiterError`. */

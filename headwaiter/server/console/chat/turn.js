@@ -1,17 +1,17 @@
 /** One run in a conversation: the goal, the team at work, what it asks, and its answer. */
 
-import { ACTIONS, kindOf } from "../inbox/kinds.js";
-import { isAtLeast, me, team } from "../session.js";
+import { ACTIONS } from "../inbox/kinds.js";
+import { isAtLeast, team } from "../session.js";
 import { Story } from "../story.js";
-import { button, field, form, iconButton } from "../ui/controls.js";
-import { dialog } from "../ui/dialog.js";
+import { button } from "../ui/controls.js";
 import { fill, h, keyed, throttled } from "../ui/dom.js";
-import { asText, duration, words } from "../ui/format.js";
+import { brief, duration } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { follow, link } from "../ui/page.js";
-import { facts, prose } from "../ui/parts.js";
-import { toast } from "../ui/toast.js";
+import { prose } from "../ui/parts.js";
+import { confirmation } from "./confirmation.js";
 import { taskCard, taskFacts } from "./tasks.js";
+import { thumbs } from "./thumbs.js";
 
 const STAGES = { guard: "Checking", plan: "Planning", write_up: "Writing the answer", review: "Reviewing" };
 
@@ -95,66 +95,16 @@ export class Turn extends HTMLElement {
 const said = (text) => h("div.said", prose(text));
 
 function waitingFor(item) {
-  if (item.approver === "user") return confirmation(item);
   const { closed } = item;
-  const outcome = closed?.action
-    ? `${ACTIONS[closed.action].done.toLowerCase()} by ${closed.by}`
-    : "no longer needed";
+  if (item.approver === "user")
+    return h("div.between", confirmation(item), closed?.text && said(closed.text));
+  const outcome = closed?.action ? `${ACTIONS[closed.action].done} by ${closed.by}` : "No longer needed";
   return h(
     `p.referral.${closed ? "soft" : "open"}`,
     icon("person"),
-    h("span", `${kindOf(item).title}: `, closed ? outcome : "waiting for a reviewer"),
+    h("span.clip", h("strong", closed ? outcome : "Waiting for a reviewer"), " · ", brief(item.summary)),
     !closed && h("a", { href: link("inbox", item.id) }, "Decide"),
   );
-}
-
-function confirmation(item) {
-  const { closed, details } = item;
-  // A reviewer's key may not decide a confirmation, but in its own conversation it can reply to one.
-  const decide = (action, reply) => () =>
-    me.role === "reviewer" ? team.send(item.run_id, reply) : team.resolve(item.id, action);
-  const outcome =
-    { approve: "You confirmed this.", reject: "You declined this." }[closed?.action] ??
-    "This was not needed.";
-  return h(
-    "div.between",
-    h(
-      `section.card.confirmation.${closed ? "closed" : "open"}`,
-      { "aria-label": "Confirmation" },
-      h("strong", closed ? outcome : "Please confirm"),
-      prose(item.summary),
-      !closed &&
-        facts(Object.entries(details.arguments ?? {}).map(([name, value]) => [words(name), asText(value)])),
-      !closed &&
-        h(
-          "div.actions",
-          button("Confirm", decide("approve", "yes"), "primary"),
-          button("Decline", decide("reject", "no")),
-        ),
-    ),
-    closed?.text && said(closed.text),
-  );
-}
-
-function thumbs(runId) {
-  async function judge(good, text) {
-    await team.feedback(runId, good, text);
-    [up.ariaPressed, down.ariaPressed] = [good, !good];
-    toast(good ? "Thank you." : "Thank you. A reviewer will look at it.");
-  }
-  const askWhy = () =>
-    dialog("What was wrong?", (close) => {
-      const why = h("textarea", { rows: 3, dir: "auto" });
-      const send = () => judge(false, why.value.trim() || undefined).then(close);
-      return form(
-        send,
-        field("Tell the reviewers, if you like", why),
-        h("div.actions", h("button.primary", "Send feedback")),
-      );
-    });
-  const up = iconButton("good", "Good answer", () => judge(true));
-  const down = iconButton("bad", "Bad answer", askWhy);
-  return h("span.thumbs", up, down);
 }
 
 customElements.define("hw-turn", Turn);

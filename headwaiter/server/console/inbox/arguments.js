@@ -1,5 +1,6 @@
 /** A call's arguments, as fields where the reviewer may edit them. The server validates them again. */
 
+import { parse } from "../json.js";
 import { field, select } from "../ui/controls.js";
 import { h } from "../ui/dom.js";
 import { asText, words } from "../ui/format.js";
@@ -19,11 +20,17 @@ const CONTROLS = {
       choices.map((choice) => [JSON.stringify(choice), asText(choice)]),
       JSON.stringify(value),
     );
-    return [control, () => JSON.parse(control.value)];
+    return [control, () => parse(control.value)];
   },
   number(value) {
     const control = h("input", { type: "number", step: "any", required: true, value });
-    return [control, () => JSON.parse(control.value && control.valueAsNumber)];
+    return [
+      control,
+      () =>
+        Math.abs(control.valueAsNumber) <= Number.MAX_SAFE_INTEGER
+          ? control.valueAsNumber
+          : parse(control.value),
+    ];
   },
   string(value) {
     const control = textBox("textarea", value);
@@ -31,21 +38,21 @@ const CONTROLS = {
   },
   json(value) {
     const control = textBox("textarea.mono", JSON.stringify(value, null, 2));
-    return [control, () => JSON.parse(control.value)];
+    return [control, () => parse(control.value)];
   },
 };
 
+export const argumentFacts = (given) =>
+  facts(Object.entries(given).map(([name, value]) => [words(name), asText(value)]));
+
 /** `edits()` gives all the arguments if any was changed. `isValid()` also shows which is not. */
 export function argumentsEditor({ details, approver }) {
-  const entries = Object.entries(details.arguments);
-  if (!details.schema || details.then_ask_user || approver !== "reviewer" || isRounded(details.arguments)) {
-    return {
-      element: facts(entries.map(([name, value]) => [words(name), asText(value)])),
-      isValid: () => true,
-      edits: () => undefined,
-    };
+  if (!details.schema || details.then_ask_user || approver !== "reviewer") {
+    return { element: argumentFacts(details.arguments), isValid: () => true, edits: () => undefined };
   }
-  const fields = entries.map(([name, value]) => editable(name, value, details.schema));
+  const fields = Object.entries(details.arguments).map(([name, value]) =>
+    editable(name, value, details.schema),
+  );
   return {
     element: h(
       "div.fields",
@@ -87,10 +94,4 @@ function editable(name, value, schema) {
     state.element.classList.toggle("edited", state.edited);
   });
   return state;
-}
-
-/** JavaScript rounds very large integers, so sending such arguments back would change them unasked. */
-function isRounded(value) {
-  if (typeof value === "number") return Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return typeof value === "object" && Object.values(value ?? {}).some(isRounded);
 }

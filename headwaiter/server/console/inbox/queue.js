@@ -1,6 +1,6 @@
 /** The open items, kept live. One watch on the connection serves the page and the count beside its name. */
 
-import { team } from "../session.js";
+import { get, team } from "../session.js";
 import { throttled } from "../ui/dom.js";
 import { Listing } from "../ui/listing.js";
 import { follow } from "../ui/page.js";
@@ -20,7 +20,7 @@ export const onNews = (heard, signal) =>
 export const closes = (event) => event.type === "inbox.resolved" || event.type === "inbox.withdrawn";
 
 export function openItems(kind, signal) {
-  const listing = new Listing((page) => team.inbox({ kind: kind || undefined, ...page }));
+  const listing = new Listing((page) => get("v1/inbox", { kind, ...page }));
   // Only the server knows how urgent a new item is, so it is asked for the order again.
   const refresh = throttled(() => listing.refresh(), REFRESH_MS);
   onNews((event) => {

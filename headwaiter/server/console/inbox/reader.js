@@ -1,6 +1,6 @@
 /** The pane that shows the chosen item, sends its decision, and hears if someone else got there first. */
 
-import { team } from "../session.js";
+import { get, team } from "../session.js";
 import { fill, h } from "../ui/dom.js";
 import { empty, load } from "../ui/states.js";
 import { toast } from "../ui/toast.js";
@@ -21,7 +21,7 @@ export class Reader extends HTMLElement {
     this.classList.add("reader");
     onNews((news) => news.item_id === id && closes(news) && !this.#deciding && this.#closedBy(news), signal);
     load(this, async () => {
-      const item = known ?? (await team.request("item", { item_id: id }).catch(this.#tooLate));
+      const item = known ?? (await get(`v1/inbox/${id}`).catch(this.#tooLate));
       return item && itemView(item, (action, fields) => this.#decide(id, action, fields), signal);
     });
   }

@@ -132,7 +132,7 @@ export class Timeline extends HTMLElement {
   #fork(at) {
     const written = [...this.#story.calls.values()].filter(({ started }) => started.write);
     const write = ({ started, finished }) =>
-      h("li", h("code", spellCall(started)), ` ${finished?.outcome ?? "under way"}`);
+      h("li", h("code", spellCall(started)), ` · ${finished?.outcome ?? "under way"}`);
     const content = [
       h(
         "p",
