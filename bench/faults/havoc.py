@@ -11,6 +11,8 @@ from functools import partial
 from bench.faults.fleet import Fleet, Process
 from bench.faults.world import MODEL_FAULTS, TOOL_FAULTS, World
 
+_KILL, _FREEZE = "kill a process during a write", "freeze a process past its lease"
+
 
 class Havoc:
     def __init__(self, fleet: Fleet, world: World, group: asyncio.TaskGroup, seed: int, lease: float) -> None:
@@ -18,12 +20,13 @@ class Havoc:
         self._fleet, self._world, self._group, self._lease = fleet, world, group, lease
         self._dice = random.Random(seed)
         self._restarting: set[str] = set()
+        self._last_ambush = _KILL
         self._faults: dict[str, tuple[int, Callable[[], bool]]] = {
             "kill a process": (2, partial(self._signal, signal.SIGKILL)),
-            "kill a process during a write": (2, self._kill_in_a_write),
+            _KILL: (2, self._kill_in_a_write),
             "stop a process with SIGTERM": (1, partial(self._signal, signal.SIGTERM)),
-            "freeze a process briefly": (3, lambda: self._freeze(self._dice.uniform(0.2, 2))),
-            "freeze a process past its lease": (1, partial(self._freeze, lease + 3)),
+            "freeze a process briefly": (3, self._freeze_briefly),
+            _FREEZE: (1, self._freeze_in_a_write),
             "fail model calls": (4, partial(self._fail, world.model_faults, MODEL_FAULTS)),
             "fail tool calls": (4, partial(self._fail, world.tool_faults, TOOL_FAULTS)),
             **{f"cut connections to {name}": (3, partial(self._cut, name)) for name in fleet.wires},
@@ -48,7 +51,7 @@ class Havoc:
 
     @property
     def needs_work(self) -> bool:
-        """A kill lies in wait for a write."""
+        """A fault lies in wait for a write."""
         return bool(self._world.at_next_write)
 
     def unspent(self) -> Counter[str]:
@@ -56,7 +59,7 @@ class Havoc:
         wires = self._fleet.wires.get("postgres", [])
         left = Counter(
             {
-                "kill a process during a write": len(self._world.at_next_write),
+                self._last_ambush: len(self._world.at_next_write),
                 "lose a commit or its reply": sum(wire.cut_at_commit(None) for wire in wires),
             }
         )
@@ -79,30 +82,40 @@ class Havoc:
         return starting or bool(self._world.at_next_write)
 
     def _kill_in_a_write(self) -> bool:
-        def kill(pid: int) -> None:
-            if writer := next((process for process in self._fleet.processes if process.pid == pid), None):
-                writer.signal(signal.SIGKILL)
-            else:  # It has died already, so the next writer does.
-                self._world.at_next_write.append(kill)
+        return not self._is_one_down() and self._ambush(_KILL, lambda writer: writer.signal(signal.SIGKILL))
 
-        if self._is_one_down():
+    def _freeze_in_a_write(self) -> bool:
+        """Whoever writes surely holds runs. One process stays awake, to take them."""
+        if self._world.at_next_write or any(process.frozen for process in self._fleet.processes):
             return False
-        self._world.at_next_write.append(kill)
+        return self._ambush(_FREEZE, partial(self._freeze, seconds=self._lease + 3))
+
+    def _ambush(self, name: str, attack: Callable[[Process], None]) -> bool:
+        def spring(pid: int) -> None:
+            if writer := next(
+                (each for each in self._fleet.processes if each.pid == pid and each.is_well), None
+            ):
+                attack(writer)
+            else:  # Another fault got there first, so the next writer has it.
+                self._world.at_next_write.append(spring)
+
+        self._world.at_next_write.append(spring)
+        self._last_ambush = name
         return True
 
-    def _freeze(self, seconds: float) -> bool:
-        async def freeze(victim: Process, pid: int) -> None:
+    def _freeze_briefly(self) -> bool:
+        if victim := self._victim():
+            self._freeze(victim, self._dice.uniform(0.2, 2))
+        return bool(victim)
+
+    def _freeze(self, victim: Process, seconds: float) -> None:
+        async def thaw(pid: int) -> None:
             await asyncio.sleep(seconds)
             if victim.pid == pid:
                 victim.signal(signal.SIGCONT)
 
-        # One of each role stays awake, to take the others' runs.
-        victim = self._victim()
-        if not victim or any(process.frozen for process in self._fleet.having(victim.role)):
-            return False
         victim.signal(signal.SIGSTOP)
-        self._group.create_task(freeze(victim, victim.pid))
-        return True
+        self._group.create_task(thaw(victim.pid))
 
     def _fail(self, next_calls: list, faults: tuple) -> bool:
         next_calls += self._dice.choices(faults, k=self._dice.randint(1, 8))
