@@ -38,7 +38,7 @@ def _doubt(task: Task, result: Result, threshold: float) -> Halt:
         why = "Reviewers' verdicts show no confidence at which it can go unchecked."
     return Halt(
         Kind.LOW_CONFIDENCE,
-        f'Check {task.owner}\'s answer, "{clip(result.answer, 300)}". {why}',
+        f'Check the answer from {task.owner}. {why} It says: "{clip(result.answer, 300)}"',
         answer=result.answer,
         confidence=result.confidence,
         evidence=result.evidence,
@@ -54,7 +54,7 @@ def _next_owner(
         return None  # The user has changed the subject, so the old instruction is of no use to a colleague.
     suggested = {name.casefold(): name for name in owners}.get((result.suggest or "").strip().casefold())
     refusals = [*task.handed_back, (task.owner, result.answer)]
-    said = " ".join(f'{owner} said "{clip(reason, 200)}".' for owner, reason in refusals)
+    said = "; ".join(f'{owner} said "{clip(reason, 200)}"' for owner, reason in refusals)
     reasons = [{"owner": owner, "reason": reason} for owner, reason in refusals]
     if suggested in dict(task.handed_back) or len(refusals) > handoffs:
         raise Halt(

@@ -93,4 +93,4 @@ async def unowned(desk: Desk) -> None:
     cause = (
         "Nobody clearly owns" if task.owner == SUPERVISOR else f'"{task.owner}" has left the team, and had'
     )
-    raise Halt(Kind.UNROUTABLE, f'{cause} the task "{clip(task.instruction, 300)}". Reassign or answer it.')
+    raise Halt(Kind.UNROUTABLE, f'{cause} this task. Reassign or answer it: "{clip(task.instruction, 300)}"')

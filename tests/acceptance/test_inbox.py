@@ -83,6 +83,7 @@ async def test_two_specialists_that_point_at_each_other_stop_at_the_first_return
         (item,) = (await runtime.run("Help")).inbox
         assert (item.kind, len(model.requests)) == ("ping_pong", 3)
         assert "It is a delivery matter." in item.summary and "It is a money matter." in item.summary
+        assert '.".' not in item.summary
         with pytest.raises(BadInput, match="orders, billing"):
             await runtime.resolve(item.id, "reassign", owner="legal")
         with pytest.raises(BadInput, match="answer is empty"):

@@ -84,8 +84,8 @@ def note_answer(journal: Journal, limits: Limits, task: Task) -> None:
             "evidence": result.evidence,
         }
         summary = (
-            f'A spot check of {task.owner}\'s answer, "{clip(result.answer, 300)}": '
-            "approve it if it was right, or give the right answer."
+            f"A spot check of an answer from {task.owner}. Approve it if it was right, "
+            f'or give the right one. It says: "{clip(result.answer, 300)}"'
         )
         item = new_item(state.id, task.id, Kind.AUDIT, summary, details)
         journal.record(InboxOpened(item=item))
