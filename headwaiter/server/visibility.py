@@ -19,6 +19,7 @@ EVENT_FIELDS = {
     "run.waiting": ("answer",),
     "run.finished": ("status", "answer", "output", "confidence", "needs_input", "error"),
     "user.sent": ("text",),
+    "feedback": ("good",),
     "stage.started": ("task_id", "stage", "deadline"),
     "plan.made": ("task_id", "route"),
     "task.accepted": ("task_id",),
@@ -68,6 +69,8 @@ async def show_update(call: Call, update: events.Update) -> object:
             shown["tasks"] = [
                 {"id": t.id, "owner": t.owner, "instruction": "", "after": t.after} for t in tasks
             ]
+        case events.FeedbackGiven(by=by) if by != call.caller.name:
+            return None  # What the staff think of an answer is theirs.
         case events.InboxOpened(item=item):
             return shown | {"item": show_item(call.caller, item)} if item.approver == "user" else None
         case events.InboxResolved(item_id=id) | events.InboxWithdrawn(item_id=id):

@@ -198,6 +198,9 @@ async def test_a_user_confirms_a_change_and_gives_a_thumbs_down(support, server,
     (run,) = (await server.ok("GET /v1/runs"))["data"]
     assert [item["details"]["text"] for item in (await settled(server, run))["inbox"]] == ["Too curt."]
 
+    await page.reload()
+    await expect(button(page, "Bad answer")).to_have_attribute("aria-pressed", "true")
+
 
 async def test_other_words_decline_a_confirmation_and_a_run_can_be_stopped(support, server, visit):
     page = await visit(server)
@@ -522,7 +525,10 @@ async def test_health_shows_which_figures_cross_their_thresholds(server, visit):
     page = await visit(server, "health")
     await expect(page.get_by_text("No runs in this period")).to_be_visible()
     await expect(page.get_by_text("The confidence threshold is fixed at 70%")).to_be_visible()
-    for goal in [goals.WHERE] * 14 + [goals.STRANGE] * 6:
+    await server.run(goals.WHERE)
+    await button(page, "30 days").click()
+    await expect(page.get_by_text("1 run. Fewer than 20 say little, and raise no alarm.")).to_be_visible()
+    for goal in [goals.WHERE] * 13 + [goals.STRANGE] * 6:
         run = await server.run(goal)
         for item in run["inbox"]:
             await server.ok(f"POST /v1/inbox/{item['id']}", {"action": "answer", "text": "Gladly."})

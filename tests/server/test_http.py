@@ -87,6 +87,16 @@ async def test_a_thumbs_down_opens_an_audit_item_that_the_user_does_not_see(serv
     assert (item["kind"], item["details"]["text"]) == ("audit", "It has not.")
 
 
+async def test_a_user_sees_their_own_feedback_and_not_a_reviewers(server):
+    token = await server.token("ann")
+    path = f"/v1/runs/{(await server.run('look', key=token))['id']}"
+    await server.ok(f"POST {path}/feedback", {"good": False})
+    await server.ok(f"POST {path}/feedback", {"good": True}, key=token)
+    await server.ok(f"GET {path}?wait=60")
+    events = (await server.ok(f"GET {path}/events", key=token))["data"]
+    assert [event["good"] for event in events if event["type"] == "feedback"] == [True]
+
+
 async def test_erasing_a_user_takes_their_runs_and_tokens_and_nobody_elses(server):
     token = await server.token("ann")
     hers, his = await server.run("refund", key=token), await server.run("look", user="bob")

@@ -86,7 +86,7 @@ export class Turn extends HTMLElement {
     ];
     return h(
       "footer",
-      ending ? h("span", ending) : [thumbs(this.runId), h("span", duration(story.worked))],
+      ending ? h("span", ending) : [thumbs(story.finished), h("span", duration(story.worked))],
       timeline,
     );
   }

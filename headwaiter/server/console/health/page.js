@@ -54,7 +54,7 @@ function healthView(health) {
   const [cards, about] = [h("ul.figures"), h("span.soft")];
   const show = (index) => {
     const version = versions[index];
-    const few = version.runs < least_runs && `A figure is judged from ${least_runs} runs on.`;
+    const few = version.runs < least_runs && `Fewer than ${least_runs} say little, and raise no alarm.`;
     const unpriced =
       version.unpriced_runs > 0 &&
       `The cost leaves out ${count(version.unpriced_runs, "run")} with no known price.`;
