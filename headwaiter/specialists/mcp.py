@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from headwaiter.errors import BadInput
+from headwaiter.protocol.redaction import secrets_in
 from headwaiter.specialists.context import ToolContext, ToolError
 from headwaiter.specialists.signature import Arguments, read_object
 from headwaiter.specialists.specialist import MOST_TOOLS
@@ -51,6 +52,13 @@ class McpServer:
         """Only its program or its host, since arguments, paths and queries often hold secrets."""
         place = _URL.match(self.url or "")
         return f'MCP server "{place[1] + place[2] if place else os.path.basename(self.command[0])}"'
+
+    @property
+    def secrets(self) -> list[str]:
+        """Told by their names, as in the environment. A server may repeat one in a result or an error."""
+        headers = {name.upper().replace("-", "_"): value for name, value in self.headers.items()}
+        _scheme, _, credentials = headers.get("AUTHORIZATION", "").rpartition(" ")
+        return [credentials, *secrets_in({**self.env, **headers, "URL": self.url or ""})]
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Sequence[Tool]]:

@@ -295,3 +295,9 @@ Team("t", [Specialist("s", "S", [McpServer(command=["a"])])]).run_sync("Hello")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stderr.endswith('needs the "mcp" extra. In the checkout: pip install ".[mcp]"\n')
+
+
+def test_credentials_in_headers_and_the_url_count_as_secrets():
+    headers = HEADERS | {"X-Api-Key": "sample-key", "Accept-Language": "en-GB"}
+    server = McpServer(url="https://me:sample-password@example.com/mcp", headers=headers)
+    assert set(server.secrets) == {"sample-token", "sample-key", "sample-password"}
