@@ -21,6 +21,7 @@ from headwaiter.models import Model
 from headwaiter.models.probe import probe
 from headwaiter.runtime.blocking import run_to_end
 from headwaiter.runtime.records import Records
+from headwaiter.specialists.knowledge import SearchTool
 from headwaiter.specialists.specialist import Specialist
 from headwaiter.storage.connect import locate
 from headwaiter.storage.database import Sql
@@ -101,7 +102,9 @@ def _doubts(specialists: Sequence[Specialist], modelled: list[str]) -> Iterator[
         for tool in specialist.ready_tools:
             if not tool.description.strip():
                 yield f"{tool.name} has no description.", "Give it a docstring that says when to use it."
-            elif specialist.name not in modelled and not tool.examples and not tool.needs_model:
+            elif specialist.name not in modelled and not (
+                tool.examples or tool.needs_model or isinstance(tool, SearchTool)
+            ):
                 yield (
                     f"{tool.name} has no examples, so with no language model few requests will reach it.",
                     "Give it examples=[...]: three or more requests, as users put them.",

@@ -32,8 +32,9 @@ def command(example: str, folder: Path | None) -> None:
     except OSError as error:
         raise BadInput(f"{folder} cannot be written: {error.strerror}. Name another folder.") from None
     first = tour.command or ["chat", "team.py"]
-    click.echo(plain(f"Copied {example} to {folder}. Its README.md says what is where. Next:\n"))
-    click.echo(plain(f"  cd {shlex.quote(str(folder))}"))
+    click.echo(plain(f"Copied {example} to {folder}/, where README.md describes each file. Next:\n"))
+    if not folder.samefile("."):
+        click.echo(plain(f"  cd {shlex.quote(str(folder))}"))
     if tour.needs_model:
         click.echo("  export HEADWAITER_MODEL=gpt-5-mini OPENAI_API_KEY=...")
     click.echo(f"  headwaiter {shlex.join(first)}")

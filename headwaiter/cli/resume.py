@@ -5,6 +5,7 @@ import click
 from headwaiter.cli.attending import at_work, exit_status, show, whole
 from headwaiter.cli.options import db_option, json_option, team_argument
 from headwaiter.cli.screen import aside, print_json
+from headwaiter.cli.stored import note_on_new
 from headwaiter.cli.teams import load_team
 from headwaiter.protocol.views import Run
 from headwaiter.runtime.blocking import run_to_end
@@ -23,7 +24,7 @@ def command(team_name: str, db: str | None, as_json: bool) -> None:
     Example:
       headwaiter resume support.py:team
     """
-    team = load_team(team_name)
+    team, note = load_team(team_name), note_on_new(db)
 
     async def resume() -> list[Run]:
         async with at_work(team, db, recover=True) as runtime:
@@ -34,6 +35,8 @@ def command(team_name: str, db: str | None, as_json: bool) -> None:
 
     with aside(as_json):
         runs = run_to_end(resume())
+    if note:
+        click.echo(note, err=True)
     if as_json:
         print_json(runs)
     elif not runs:

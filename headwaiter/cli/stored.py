@@ -15,14 +15,20 @@ from headwaiter.storage.connect import locate
 T = TypeVar("T")
 
 
-def with_records(db: str | None, work: Callable[[Records], Awaitable[T]]) -> T:
+def note_on_new(db: str | None) -> str | None:
+    """What to say once it has been opened, or else a mistyped path would look like an empty database."""
     place = locate(db)
     is_new = "://" not in place and not Path(place).expanduser().exists()
+    return f"There was no database at {line(place)}, so this one is new." if is_new else None
+
+
+def with_records(db: str | None, work: Callable[[Records], Awaitable[T]]) -> T:
+    note = note_on_new(db)
 
     async def opened() -> T:
         async with Records(db) as records:
-            if is_new:  # Or else a mistyped path would look like an empty inbox.
-                click.echo(f"There was no database at {line(place)}, so this one is new.", err=True)
+            if note:
+                click.echo(note, err=True)
             return await work(records)
 
     try:

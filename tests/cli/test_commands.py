@@ -185,6 +185,13 @@ def test_bad_input_gets_one_line_and_status_2(arguments, words):
 
 def test_a_mistyped_database_does_not_pass_for_an_empty_inbox():
     assert "no database at typo.db" in headwaiter("inbox", "list", "--db", "typo.db").err
+    assert "no database at other.db" in headwaiter("resume", TEAM, "--db", "other.db").err
+    assert "no database" not in headwaiter("resume", TEAM, "--db", "other.db").err
+
+
+def test_init_tells_where_to_go_unless_that_is_here():
+    assert "cd desk" in headwaiter("init", "helpdesk", "desk").out
+    assert "cd " not in headwaiter("init", "helpdesk", ".").out
 
 
 def test_a_terminal_is_asked_for_the_approval_in_place():

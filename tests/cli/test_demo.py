@@ -42,3 +42,10 @@ def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "team.py").write_text("mine")
     assert headwaiter("init", "shop", tmp_path).status == 2
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("team.py", "mine")]
+
+
+@pytest.mark.parametrize("example", ["research", "pipeline"])
+def test_a_demo_that_needs_a_model_and_has_none_exits_as_for_a_missing_key(example):
+    demo = in_a_process("demo", example)
+    assert demo.status == 2
+    assert "needs a language model" in demo.err

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from headwaiter import Specialist, Team, tool
+from headwaiter import Specialist, Team, knowledge, tool
 from headwaiter.testing import ScriptedModel, call, fail
 from tests.cli.harness import headwaiter
 
@@ -72,3 +72,10 @@ def test_with_no_team_and_no_model_it_says_so():
     printed = headwaiter("doctor")
     assert printed.status == 0
     assert "No language model is in use" in printed.out
+
+
+def test_a_knowledge_folder_needs_no_examples(doctor, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "hours.md").write_text("We open at nine.")
+    _, findings = doctor(knowledge(tmp_path), described("get_order", "Look up an order."), model=None)
+    assert [found["what"].split()[0] for found in findings if "no examples" in found["what"]] == ["get_order"]
