@@ -18,6 +18,7 @@ from headwaiter.protocol.views import Run
 from headwaiter.runtime.blocking import run_to_end
 from headwaiter.runtime.runtime import Runtime
 from headwaiter.specialists.desk import Desk, Office
+from headwaiter.specialists.mcp import McpServer
 from headwaiter.specialists.mind import ModelMind
 from headwaiter.specialists.post import Mind, Post
 from headwaiter.specialists.specialist import Specialist, repeated
@@ -92,6 +93,8 @@ class Team:
             secrets = secrets_in(os.environ) + [
                 s for model in models.values() for m in model.chain for s in m.secrets
             ]
+            sources = [source for specialist in self.specialists for source in specialist.tools]
+            secrets += [s for source in sources if isinstance(source, McpServer) for s in source.secrets]
             office = Office(
                 deps=await stack.enter_async_context(self.lifespan()) if self.lifespan else None,
                 gateway=await stack.enter_async_context(Gateway()),

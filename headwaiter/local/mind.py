@@ -96,9 +96,9 @@ class _Step:
         if choice is None and len(self.own) == 1:
             choice = Choice(self.own[0], confidence=1)
         if choice is None:
-            return _give_up(f'None of its tools clearly serves "{clip(self.request, 300)}".')
+            return _give_up(f'None of its tools clearly serves "{clip(self.request, 300)}"')
         if choice.tool.name not in self.tools:
-            return _give_up(f'This user may not use {choice.tool.name}, for "{clip(self.request, 300)}".')
+            return _give_up(f'This user may not use {choice.tool.name}, for "{clip(self.request, 300)}"')
         return self._proceed(self._intent(choice, self.request))
 
     def _intent(self, choice: Choice, request: str) -> Intent:
@@ -119,9 +119,7 @@ class _Step:
         """Call the tool, or ask for the first thing that it lacks."""
         parameters = self.reader.parameters[self.tools[intent.tool]]
         if self.tools[intent.tool].needs_model:
-            return _give_up(
-                f'Only a language model can use {intent.tool}, for "{clip(intent.request, 300)}".'
-            )
+            return _give_up(f'Only a language model can use {intent.tool}, for "{clip(intent.request, 300)}"')
         if intent.misses >= MOST_MISSES:
             return _give_up(f'{intent.tool} got nowhere with "{clip(intent.request, 300)}". {preface}')
         if hard := [p.name for p in parameters if p.required and p.form is Form.STRUCTURE]:
@@ -165,7 +163,7 @@ class _Step:
             intent.values = more | intent.values | {asked.name: values}
             return self._proceed(intent)
         if asked is None:
-            return _give_up(f'{intent.tool} is still held up, and the user said "{clip(answer, 300)}".')
+            return _give_up(f'{intent.tool} is still held up, and the user said "{clip(answer, 300)}"')
         intent.misses += 1
         return self._proceed(intent, f"I could not find the {asked.label} in that.")
 
@@ -182,7 +180,7 @@ class _Step:
             return self._proceed(intent, _told(tool, calls[0]))
         by_request = any(p.form is Form.REQUEST for p in self.reader.parameters[tool])
         if by_request and calls[0].outcome is Outcome.EMPTY:
-            return _give_up(f'{tool.name} found nothing for "{clip(intent.request, 300)}".')
+            return _give_up(f'{tool.name} found nothing for "{clip(intent.request, 300)}"')
         try:
             answer = "\n".join(_told(tool, call) for call in calls)
         except (LookupError, TypeError, ValueError) as error:

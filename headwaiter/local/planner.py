@@ -37,7 +37,7 @@ class LocalTier:
             if is_courtesy(goal):
                 reply = "You are welcome." if re.search("thank|谢", goal.lower()) else self._offer
                 return PlanMade(task_id=desk.task.id, route="local", reply=reply)
-            raise Halt(Kind.UNROUTABLE, f'No tool clearly serves "{clip(goal, 300)}". Answer or reassign it.')
+            raise Halt(Kind.UNROUTABLE, f'No tool clearly serves this request: "{clip(goal, 300)}"')
         tasks = self._tasks(state, requests)
         if len(tasks) > desk.office.limits.tasks:
             summary = (

@@ -205,7 +205,8 @@ class Records:
         if run.status not in ENDED:
             raise Conflict("This run has no answer to judge yet. Send feedback once it has ended.")
         given = FeedbackGiven(good=good, text=requests.text("feedback", text) if text else None, by=by)
-        summary = f'The user gave a thumbs-down to "{clip(run.answer or "", 200)}". {text or ""}'.strip()
+        summary = f'The user gave a thumbs-down to "{clip(run.answer or "", 200)}"'
+        summary += f' and said "{clip(text, 300)}"' if text else ""
         details = {"reason": "feedback", "goal": clip(run.goal, 2000), "answer": run.answer, "text": text}
         audit = InboxOpened(item=new_item(run_id, None, Kind.AUDIT, summary, details))
 

@@ -301,3 +301,10 @@ def test_credentials_in_headers_and_the_url_count_as_secrets():
     headers = HEADERS | {"X-Api-Key": "sample-key", "Accept-Language": "en-GB"}
     server = McpServer(url="https://me:sample-password@example.com/mcp", headers=headers)
     assert set(server.secrets) == {"sample-token", "sample-key", "sample-password"}
+
+
+async def test_a_secret_that_was_given_to_a_server_stays_out_of_the_answer(notes):
+    source = notes.source(env={"NOTES_TOKEN": "sample-token-1", "NOTES_FOLDER": "sample-folder-1"})
+    model = ScriptedModel(clerk=[finish("It has sample-token-1 and sample-folder-1.")])
+    run = await Team("notes", [Specialist("clerk", "Notes", [source])], model).run("What is it set to?")
+    assert run.answer == "It has [secret] and sample-folder-1."
