@@ -75,12 +75,26 @@ def _quoted(quotes: list[str], sources: Iterable[str]) -> list[str]:
     for source in sources:
         if not missing:
             break
-        words = _words(_plain(source))
+        words = None
         for quote, phrases in list(missing.items()):
-            # An empty result, such as [], has no words to go by.
-            if all(p in words for p in phrases) if phrases else source.endswith(f"returned {quote.strip()}"):
+            if not phrases:  # An empty result, such as [], has no words to go by.
+                found = source.endswith(f"returned {quote.strip()}")
+            elif not (found := _stands_in(phrases, _words(_plain(_around(quote, source))))):
+                words = words or _words(_plain(source))
+                found = _stands_in(phrases, words)
+            if found:
                 del missing[quote]
     return [quote for quote in quotes if quote.strip() and quote not in missing]
+
+
+def _around(quote: str, source: str) -> str:
+    """Most quotes are exact, and then a long source need not be read through."""
+    start = source.find(quote)
+    return source[max(0, start - 20) : start + len(quote) + 20] if start >= 0 else ""
+
+
+def _stands_in(phrases: list[str], words: str) -> bool:
+    return all(phrase in words for phrase in phrases)
 
 
 def _phrases(quote: str) -> list[str]:

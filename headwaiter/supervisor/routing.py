@@ -87,7 +87,8 @@ class Routing:
     async def _route(self, desk: Desk) -> PlanMade:
         state, goal = desk.state, desk.state.heard[-1]
         is_first = state.route is None and len(state.heard) == 1
-        if _WANTS_A_PERSON.search(goal):
+        # The middle of a long goal is pasted material, not the user's request.
+        if _WANTS_A_PERSON.search(goal if len(goal) < 4000 else f"{goal[:2000]} {goal[-2000:]}"):
             raise Halt(Kind.REQUESTED, f'The user asks for a person: "{clip(goal, 300)}"')
         rule = next((rule for rule in self.rules if is_first and rule.compiled.search(goal)), None)
         if rule and rule.reply is not None:
