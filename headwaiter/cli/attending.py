@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 
-import click
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
 from rich.segment import SegmentLines
@@ -14,13 +13,14 @@ from rich.text import Text
 
 from headwaiter.cli import keyboard
 from headwaiter.cli.groups import Exit
+from headwaiter.cli.hints import hint, how_to_decide
 from headwaiter.cli.picture import card, finished, picture, totals
-from headwaiter.cli.screen import console, plain, print_json, put, text
+from headwaiter.cli.screen import console, print_json, put, text
 from headwaiter.cli.teams import starting
 from headwaiter.errors import Conflict
 from headwaiter.protocol.events import Event, RunStarted, TextDelta, TextReset
 from headwaiter.protocol.fold import apply, fold
-from headwaiter.protocol.inbox import Action, Item, Kind
+from headwaiter.protocol.inbox import Item, Kind
 from headwaiter.protocol.state import Call, RunStatus, State, Task
 from headwaiter.protocol.views import Run, view
 from headwaiter.runtime.records import Records
@@ -191,18 +191,3 @@ def outcome(run: Run) -> list[RenderableType]:
             parts.append(text(f"{item.kind}: {item.summary}", "yellow"))
         parts.append(how_to_decide(item))
     return [*parts, hint(f"runs show {run.id}")]
-
-
-def how_to_decide(item: Item) -> Text:
-    action = item.actions[0]
-    more = {Action.ANSWER: " TEXT", Action.REASSIGN: " OWNER"}.get(action, "")
-    return hint(f"inbox {action} {item.id}{more}", f"or {', '.join(item.actions[1:])}")
-
-
-def hint(command: str, comment: str = "") -> Text:
-    """A command to go on with, on the same database unless that would print a password."""
-    context = click.get_current_context(silent=True)
-    db = context.params.get("db") if context else None
-    same = f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
-    whole_line = plain(f"headwaiter {command}{same}{f'  # {comment}' if comment else ''}")
-    return Text(whole_line, "dim", no_wrap=True, overflow="ignore")

@@ -5,7 +5,8 @@ import click
 from rich.text import Text
 
 from headwaiter.cli import keyboard
-from headwaiter.cli.attending import Watch, at_work, how_to_decide, in_place, show
+from headwaiter.cli.attending import Watch, at_work, in_place, show
+from headwaiter.cli.hints import how_to_decide
 from headwaiter.cli.options import db_option, team_argument, thread_options
 from headwaiter.cli.screen import text
 from headwaiter.cli.teams import load_team

@@ -2,8 +2,9 @@ import sys
 
 import click
 
-from headwaiter.cli.attending import at_work, hint, report, show
+from headwaiter.cli.attending import at_work, report, show
 from headwaiter.cli.groups import Exit
+from headwaiter.cli.hints import hint
 from headwaiter.cli.options import db_option, json_option
 from headwaiter.cli.screen import aside, print_json, put, text
 from headwaiter.cli.stored import with_records

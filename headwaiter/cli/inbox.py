@@ -6,7 +6,7 @@ import orjson
 from rich.padding import Padding
 from rich.text import Text
 
-from headwaiter.cli.attending import hint, how_to_decide
+from headwaiter.cli.hints import hint, how_to_decide
 from headwaiter.cli.keyboard import reviewer_name
 from headwaiter.cli.options import db_option, json_option
 from headwaiter.cli.picture import card, when

@@ -3,8 +3,9 @@ import sys
 
 import click
 
-from headwaiter.cli.attending import at_work, hint, report, show
+from headwaiter.cli.attending import at_work, report, show
 from headwaiter.cli.groups import Exit
+from headwaiter.cli.hints import hint
 from headwaiter.cli.options import db_option, json_option, team_argument, thread_options
 from headwaiter.cli.screen import aside
 from headwaiter.cli.teams import load_team

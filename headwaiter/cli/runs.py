@@ -6,8 +6,8 @@ import orjson
 from rich.text import Text
 
 from headwaiter.cli.account import account
-from headwaiter.cli.attending import how_to_decide
 from headwaiter.cli.groups import LazyGroup
+from headwaiter.cli.hints import how_to_decide
 from headwaiter.cli.options import db_option, json_option
 from headwaiter.cli.picture import STYLES, count, picture, totals, when
 from headwaiter.cli.screen import console, line, print_json, put, table, text

@@ -55,6 +55,12 @@ def test_the_list_of_commands_imports_none_of_them():
     assert not {"rich", "pydantic", "aiohttp"} & set(loaded)
 
 
+def test_looking_at_stored_runs_loads_no_team_and_no_http():
+    code = "import sys, headwaiter.cli.inbox, headwaiter.cli.runs; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"headwaiter.team", "aiohttp"} & set(loaded)
+
+
 def test_a_run_prints_its_tasks_calls_cost_and_answer():
     run = headwaiter("run", TEAM, "where is it?")
     assert run.status == 0
