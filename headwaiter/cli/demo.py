@@ -68,10 +68,11 @@ def _run_command(example: str, tour: Tour, scratch: Path) -> None:
 def _play_team(team_name: str, tour: Tour, db: str, port: int | None) -> None:
     team = load_team(team_name)
     if tour.needs_model and not team.models():
-        raise BadInput(
+        console().print(
             "This example needs a language model, and none is named. Set HEADWAITER_MODEL and "
-            "OPENAI_API_KEY (or OPENAI_BASE_URL, for a server of your own), and run it again."
+            "OPENAI_API_KEY (or OPENAI_BASE_URL, for a server of your own), and run it again.\n"
         )
+        return
     run_to_end(_play(team, tour, db, as_reviewer=port is None))
     if port is not None:
         from headwaiter.cli.serve import command as serve_command

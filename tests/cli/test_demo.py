@@ -45,7 +45,7 @@ def test_init_overwrites_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("example", ["research", "pipeline"])
-def test_a_demo_that_needs_a_model_and_has_none_exits_as_for_a_missing_key(example):
+def test_a_demo_that_needs_a_model_and_has_none_says_so(example):
     demo = in_a_process("demo", example)
-    assert demo.status == 2
-    assert "needs a language model" in demo.err
+    assert demo.status == 0
+    assert "needs a language model" in demo.out
