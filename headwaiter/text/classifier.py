@@ -13,8 +13,9 @@ from headwaiter.text.features import Ngrams
 
 # Fitting holds one float for each pair of examples: 576 MB at this many.
 MAX_EXAMPLES = 12_000
-# The larger suits examples whose labels are often wrong or debatable.
+# The larger suits labels that are often wrong or debatable. It is tried only under this accuracy.
 RIDGES = (0.05, 0.3)
+CLEAN = 0.8
 STEEPNESS = 2.0
 # How much spelling may count against meaning. It helps most in a language that the embedder knows little.
 SPELLINGS = (0.15, 0.5, 0.85)
@@ -106,6 +107,8 @@ def tune(texts: Sequence[str], vectors: Vectors, labels: Indices, hints: int = 0
         for ridge in RIDGES:
             _, held_out = _fit(likeness.copy(), labels[trial], ridge)
             _, losses[spelling, ridge] = fit_sharpness(held_out, labels[trial])
+            if (held_out.argmax(axis=1) == labels[trial]).mean() >= CLEAN:
+                break
     return min(losses, key=losses.__getitem__)
 
 
