@@ -146,6 +146,7 @@ async def test_schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_d
         done = run_program(
             *("schemathesis", "run", f"{server.url}/openapi.json", f"-HAuthorization: Bearer {ADMIN}"),
             *(f"--checks={checks}", "--phases=fuzzing", "--max-examples=8", "--generation-deterministic"),
+            "--request-timeout=60",
             cwd=tmp_path,
         )
     assert done.returncode == 0, done.stdout[-6000:]
