@@ -4,7 +4,7 @@ import asyncio
 import signal
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -15,16 +15,14 @@ import psutil
 import uvloop
 
 from bench.faults.fleet import SETUPS, Fleet, fleet
-from bench.measure import figure, spread, table
+from bench.measure import figure, table
 from bench.mock import Mock, running_mock
 from bench.peers import workload
 from headwaiter import Client
-from tests.services import psql
 
 KEY = "bench-admin-key-0123456789"
-RUNS, AT_ONCE, ROUNDS = 300, 50, 3
-A_WORKER, WAVES = 10, 5
-SIZE = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+RUNS, AT_ONCE = 200, 50
+A_WORKER, WAVES = 10, 4
 
 
 @asynccontextmanager
@@ -51,32 +49,26 @@ async def drive(client: Client, runs: int, at_once: int) -> None:
     await asyncio.gather(*(customer() for _ in range(at_once)))
 
 
-def cpu_seconds(cluster: Fleet) -> dict[str, float]:
+def cpu_seconds(cluster: Fleet) -> Counter[str]:
     def of(pid: int) -> float:
         family = [parent := psutil.Process(pid), *parent.children()]
         return sum(sum(member.cpu_times()[:4]) for member in family)
 
     ours = {role: sum(of(process.pid) for process in cluster.having(role)) for role in ("serve", "worker")}
-    return ours | {name: of(service.process.pid) for name, service in cluster.services.items()}
+    return Counter(ours | {name: of(service.process.pid) for name, service in cluster.services.items()})
 
 
 async def cost(mock: Mock) -> str:
-    figures: dict[str, dict[str, list[float]]] = {setup: defaultdict(list) for setup in SETUPS}
-    for setup in SETUPS * ROUNDS:
+    parts, rows = ("serve", "worker", "postgres", "temporal"), []
+    for setup in SETUPS:
         async with standard(setup, mock, servers=1, workers=1) as (cluster, client):
             before = cpu_seconds(cluster)
             await drive(client, RUNS, AT_ONCE)
-            for name, seconds in cpu_seconds(cluster).items():
-                figures[setup][name] += [(seconds - before[name]) * 1000 / RUNS] if seconds else []
-            if setup != "sqlite":
-                figures[setup]["size"].append(int(psql(cluster.db, SIZE)) / 1024 / (RUNS + 20))
-    columns = {"serve": "`serve`", "worker": "`worker`", "postgres": "PostgreSQL", "temporal": "Temporal"}
-    columns["size"] = "KB stored"
-    rows = [
-        [setup, *(spread(got[name]) if got[name] else "" for name in columns)]
-        for setup, got in figures.items()
-    ]
-    return f"CPU ms a standard run, {AT_ONCE} at a time\n\n" + table(["Set-up", *columns.values()], rows)
+            spent = cpu_seconds(cluster) - before
+            rows.append(
+                [setup, *(figure(spent[part] * 1000 / RUNS) if spent[part] else "" for part in parts)]
+            )
+    return f"CPU ms a standard run, {AT_ONCE} at a time\n\n" + table(["Set-up", *parts], rows)
 
 
 async def scaling(mock: Mock) -> str:

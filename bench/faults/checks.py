@@ -29,13 +29,14 @@ async def check(db: str, orders: list[Order], world: World) -> Findings:
     async with Records(db) as records:
         goals = Counter(run.goal for run in await records.runs(limit=2 * len(orders)))
         for order in orders:
-            problems = list(order.complaints)
+            problems, ledger = list(order.complaints), world.ledger[order.number]
             if goals[order.goal] != 1 or not order.run_id:
                 problems.append(f"it has {goals[order.goal]} runs, and was acknowledged as {order.run_id}")
+            elif broken := list(_journal(events := await records.history(order.run_id))):
+                problems += [*broken, *_writes(order, ledger), *_stream(order, events)]
             else:
-                run, events = await records.get(order.run_id), await records.history(order.run_id)
-                ledger = world.ledger[order.number]
-                problems += _journal(run, events)
+                run = await records.get(order.run_id)
+                problems += _index(run, events)
                 problems += _ending(order, run, events)
                 problems += _writes(order, ledger)
                 problems += _intents(ledger, events)
@@ -50,7 +51,7 @@ async def check(db: str, orders: list[Order], world: World) -> Findings:
     return found
 
 
-def _journal(run: Run, events: list[Event]) -> Iterator[str]:
+def _journal(events: list[Event]) -> Iterator[str]:
     if [event.seq for event in events] != list(range(1, len(events) + 1)):
         yield "its journal has a gap"
     state = fold(events[:1])
@@ -61,6 +62,10 @@ def _journal(run: Run, events: list[Event]) -> Iterator[str]:
         except Exception as error:  # noqa: BLE001 - whatever it is, it is a finding
             yield f"its journal does not fold at event {event.seq}: {error!r}"
             return
+
+
+def _index(run: Run, events: list[Event]) -> Iterator[str]:
+    state = fold(events)
     if (state.status, set(state.items)) != (run.status, {item.id for item in run.inbox}):
         yield f"its journal says {state.status} with {list(state.items)}, but it is shown as {run.status}"
 

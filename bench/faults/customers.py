@@ -106,7 +106,7 @@ class Customer:
                 async with self._session.request(method, url, json=body, headers=headers) as reply:
                     if reply.ok or reply.status == 409:
                         return await reply.json() if reply.ok else {}
-                    if reply.status not in (429, 503):
+                    if reply.status not in (429, 503) and not self._order.complaints:
                         self._order.complaints.append(f"{method} {path}: {await reply.text()}")
             await asyncio.sleep(self._dice.random())
 

@@ -88,7 +88,7 @@ class Havoc:
         """Whoever writes surely holds runs. One process stays awake, to take them."""
         if self._world.at_next_write or any(process.frozen for process in self._fleet.processes):
             return False
-        return self._ambush(_FREEZE, partial(self._freeze, seconds=self._lease + 3))
+        return self._ambush(_FREEZE, partial(self._freeze, seconds=self._lease + 10))
 
     def _ambush(self, name: str, attack: Callable[[Process], None]) -> bool:
         def spring(pid: int) -> None:
