@@ -48,12 +48,12 @@ class Holding:
             )
         except* Unavailable as trouble:
             log.error("This run is set aside for now. %s", _first(trouble), extra={"run_id": self.claim.id})
-            await self._let_go(after=1)
+            await self._set_aside(1)
         except* asyncio.CancelledError:
-            await self._let_go()
+            await self._let_go(within=LAST_COMMIT_SECONDS)
         except* Exception as faults:  # noqa: BLE001 - one run's fault never reaches another
             log_fault("Holding a run", _first(faults), self.claim.id)
-            await self._let_go(after=PARK_SECONDS)
+            await self._set_aside(PARK_SECONDS)
         finally:
             if self.journal:
                 self.journal.abandon(Superseded(self.claim.id))
@@ -93,17 +93,23 @@ class Holding:
         self._feeds.open(self.journal)
         return self.journal
 
-    async def _let_go(self, after: float = 0) -> None:
-        """Writes under way finish first. If the database cannot be reached, the lease will lapse instead."""
+    async def _set_aside(self, seconds: float) -> None:
+        """It waits out any outage: this process keeps its lease, so nobody else would ever free the run."""
+        try:
+            await self._let_go(after=seconds, within=None)
+        except asyncio.CancelledError:
+            await self._let_go(within=LAST_COMMIT_SECONDS)
+
+    async def _let_go(self, *, after: float = 0, within: float | None) -> None:
+        """Writes under way finish first. A process that is stopping may give up, since its lease lapses."""
         if journal := self.journal:
             journal.leaving = True
             journal.wake()
-        with suppress(asyncio.CancelledError):
-            await asyncio.sleep(after)
+        await asyncio.sleep(after)
         if journal and journal.writing:
             await asyncio.wait(journal.writing.values())
         with suppress(TimeoutError, Unavailable):
-            async with asyncio.timeout(LAST_COMMIT_SECONDS):
+            async with asyncio.timeout(within):
                 if journal and not journal.failure:
                     with suppress(Superseded):
                         await journal.commit()

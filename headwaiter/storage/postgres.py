@@ -110,7 +110,7 @@ class Postgres:
         try:
             return await self._commit(works)
         except OUT_OF_REACH as error:
-            if attempt == 1:
+            if attempt == 1 and not self._closed:  # Closing gives up on a commit that is in doubt.
                 return await self._transact(works, attempt + 1)
             return self._refuse(works, error)
         except Exception as error:  # noqa: BLE001 - handed to the caller whose work raised it
@@ -124,7 +124,7 @@ class Postgres:
         return [Unavailable(f"The database cannot be written: {_cause(error)}.") for _ in works]
 
     async def _commit(self, works: list[Work[Any]]) -> list[Any]:
-        """If this raises, nothing was stored."""
+        """If this raises before closing has begun, nothing was stored."""
         link, number = await self._link(), next(self._numbers)
         try:
             await link.raw.execute("BEGIN")
@@ -186,6 +186,8 @@ class Postgres:
 
 def shown(url: str) -> str:
     """With no user, password or options."""
+    if re.search(r"\?.*@", url):  # A password could be on either side of that @.
+        return "The database"
     return re.sub(r"(?<=://).*@|\?.*", "", url)
 
 

@@ -25,6 +25,7 @@ from tests.services import free_port, psql
 
 HELLO = finish("Hello.")
 SQLITE_QUERIES = queries.load("sqlite")
+_IS_IN_THE_WAY = "SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
 
 
 @pytest.fixture
@@ -86,6 +87,7 @@ async def test_it_leaves_other_tables_alone_and_refuses_a_newer_schema(postgres_
             BadInput,
             '"nobody" does not exist',
         ),
+        ("postgresql://127.0.0.1:{closed}/x?user=ann@shop&password=s3cret", Unavailable, "cannot be reached"),
         ("postgresql://postgres@127.0.0.1:s3cret/x", BadInput, "cannot be read"),
     ],
 )
@@ -143,6 +145,24 @@ async def test_a_commit_in_doubt_waits_for_the_database_while_other_writes_are_r
         assert await in_doubt == 2
 
 
+async def test_a_commit_still_in_doubt_at_closing_is_not_made_again(proxy, postgres_db, monkeypatch):
+    refusals = [ConnectionRefusedError()]
+
+    async def refusing_once(url):
+        if refusals:
+            raise refusals.pop()
+        return await dial(url)
+
+    async with connect(proxy.url) as database:
+        await database.write(count)
+        monkeypatch.setattr("headwaiter.storage.postgres.dial", refusing_once)
+        proxy.cut_after = b"COMMIT"
+        in_doubt = asyncio.create_task(database.write(count))
+        await asyncio.sleep(0)
+    await asyncio.gather(in_doubt, return_exceptions=True)
+    assert psql(postgres_db, "SELECT expires_at FROM holders") == "2"
+
+
 async def test_a_run_survives_a_restart_of_the_database_in_the_middle_of_a_write(postgres, postgres_db):
     bank, stopped = Bank(), asyncio.Event()
 
@@ -162,6 +182,39 @@ async def test_a_run_survives_a_restart_of_the_database_in_the_middle_of_a_write
             await asyncio.to_thread(postgres.start)
         assert ((await runtime.wait(run.id)).answer, len(bank.paid)) == ("Refunded.", 1)
         assert len(await runtime.runs()) == 1
+
+
+async def test_a_run_set_aside_in_a_long_outage_goes_on_afterwards(proxy, monkeypatch, caplog):
+    monkeypatch.setattr("headwaiter.runtime.holding.LAST_COMMIT_SECONDS", 0)
+    bank, outages = Bank(), [True]
+
+    def script(asked):
+        if outages:
+            proxy.refusing = outages.pop()
+            proxy.cut()
+        return PAY
+
+    async with Runtime(solo(ScriptedModel(script), bank.refund(approval=False)), proxy.url) as runtime:
+        run = await runtime.start("Refund A1", thread="t")
+        while "set aside" not in caplog.text:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(1.5)  # The outage outlasts the run's pause.
+        proxy.refusing = False
+        async with asyncio.timeout(45):
+            assert ((await runtime.wait(run.id)).answer, len(bank.paid)) == ("Refunded.", 1)
+
+
+async def test_a_run_that_gets_feedback_while_it_is_being_pruned_is_kept(postgres_db):
+    run = await solo(ScriptedModel(HELLO)).run("Hi", db=postgres_db)
+    async with Records(postgres_db) as records:
+        other = await dial(postgres_db, patient=True)
+        async with other.raw.transaction():
+            await other("wake_run", id=run.id)
+            pruning = asyncio.create_task(records.prune(-60))
+            while not await other.raw.fetchval(_IS_IN_THE_WAY):
+                await asyncio.sleep(0.01)
+        await other.raw.close()
+        assert await pruning == 0
 
 
 async def test_a_frozen_transaction_is_ended_so_that_others_go_on(postgres_db):

@@ -53,7 +53,8 @@ SELECT count(*) AS length FROM runs
 WHERE team = :team AND tenant = :tenant AND runnable = 1 AND holder IS NULL
 
 -- name: prune_runs
-DELETE FROM runs WHERE id IN (
+-- The outer tests are for PostgreSQL, where feedback may have woken the run meanwhile.
+DELETE FROM runs WHERE holder IS NULL AND runnable = 0 AND id IN (
     SELECT id FROM runs
     WHERE id < :before_id AND finished_at < :before AND holder IS NULL AND runnable = 0
       AND team = :team -- if team
