@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
-from onnxruntime.capi import onnxruntime_pybind11_state as onnx_errors
 from tokenizers import Tokenizer, Truncation
 
 from headwaiter.errors import Unavailable
@@ -36,6 +34,8 @@ class Embedder:
     """Turns texts into unit vectors whose dot product says how alike they are. Thread-safe."""
 
     def __init__(self, tokenizer: Path, weights: Path) -> None:
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         # No thread pool: its idle threads spin, and callers bring threads of their own.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -83,6 +83,13 @@ def load_embedder() -> Embedder:
 
 
 def _open(source: str) -> Embedder:
+    try:
+        from onnxruntime.capi import onnxruntime_pybind11_state as onnx_errors
+    except ModuleNotFoundError:
+        raise Unavailable(
+            "The embedding model needs onnxruntime, which had no build for Python 3.15 at this release. "
+            "Try `pip install onnxruntime`, or use Python 3.11 to 3.14."
+        ) from None
     folder = Path(source).expanduser()
     is_path = folder.is_dir() or source.startswith((".", "~")) or folder.is_absolute()
     tokenizer, weights = _in_folder(folder) if is_path else _in_cache(source) or _download(source)
