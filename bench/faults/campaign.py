@@ -100,11 +100,14 @@ async def _serve(customers: list[Customer], havoc: Havoc, faults: int, dice: ran
 
 
 async def _settle(cluster: Fleet) -> None:
-    """A cancelled run's customer has gone before its last write is recorded, perhaps by another holder."""
+    """A cancelled run's customer has gone before its last write is recorded, perhaps by another holder.
+
+    What is still under way after a minute is left for the checker to report.
+    """
     async with Records(cluster.db) as records:
         with suppress(TimeoutError):
             async with asyncio.timeout(60):
-                for run in await records.runs(status="cancelled", limit=10**6):
+                for run in await records.runs(limit=10**6):
                     while await _is_under_way(records, run.id):
                         await asyncio.sleep(0.2)
 

@@ -1,7 +1,10 @@
 """The promises, held against the outside ledger and bill, what the customers saw, and the database."""
 
+import asyncio
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import orjson
@@ -13,8 +16,11 @@ from headwaiter.protocol.events import Event
 from headwaiter.protocol.fold import apply, fold
 from headwaiter.protocol.views import Run
 from headwaiter.runtime.records import Records
+from headwaiter.storage.connect import is_postgres
+from tests.services import psql
 
 _ROUNDING = 1e-9
+_NOTHING_LEFT_IN = ("turns", "reservations", "signals", "runs WHERE holder IS NOT NULL OR runnable = 1")
 
 
 @dataclass
@@ -45,10 +51,23 @@ async def check(db: str, orders: list[Order], world: World) -> Findings:
             if world.bill[order.number] > RUN_USD + _ROUNDING:
                 problems.append(f"budget passed: its model calls cost ${world.bill[order.number]:.2f}")
             found.problems += [f"order {order.number} ({order.run_id}): {problem}" for problem in problems]
+        found.problems += await _leftovers(db)
     for (tenant, _), usd in world.daily_bill.items():
         if usd > tenant_usd(len(orders)) + _ROUNDING:
             found.problems.append(f"budget passed: tenant {tenant} spent ${usd:.2f} in a day")
     return found
+
+
+async def _leftovers(db: str) -> list[str]:
+    def count(rows: str) -> int:
+        query = f"SELECT count(*) FROM {rows}"
+        if is_postgres(db):
+            return int(psql(db, query))
+        with closing(sqlite3.connect(db)) as connection:
+            return connection.execute(query).fetchone()[0]
+
+    counts = {rows: await asyncio.to_thread(count, rows) for rows in _NOTHING_LEFT_IN}
+    return [f"{left} left in {rows}" for rows, left in counts.items() if left]
 
 
 def _journal(events: list[Event]) -> Iterator[str]:
@@ -71,7 +90,9 @@ def _index(run: Run, events: list[Event]) -> Iterator[str]:
 
 
 def _ending(order: Order, run: Run, events: list[Event]) -> Iterator[str]:
-    at_rest = {"done": True, "cancelled": order.cancelled, "waiting": bool(run.inbox)}
+    at_rest = {"done": True, "cancelled": order.cancel_sent, "waiting": bool(run.inbox)}
+    if order.cancelled and run.status != "cancelled":
+        yield f"an acknowledged cancellation was lost: it is {run.status}"
     if not at_rest.get(run.status):
         yield f"it neither ended well nor waits for a person: it is {run.status} ({run.error})"
     elif not order.served:

@@ -56,8 +56,8 @@ class Customer:
     async def _react(self, event: dict, text: str) -> None:
         order = self._order
         if event["seq"] == order.cancel_at:
-            order.cancelled = True
-            await self._ask("POST", f"/v1/runs/{order.run_id}/cancel", {})
+            order.cancel_sent = True
+            order.cancelled = bool(await self._ask("POST", f"/v1/runs/{order.run_id}/cancel", {}))
         if event["type"] == "run.finished":
             order.served = True
             if text != (event["answer"] or ""):

@@ -60,6 +60,8 @@ class Havoc:
         left = Counter(
             {
                 self._last_ambush: len(self._world.at_next_write),
+                "fail model calls": len(self._world.model_faults),
+                "fail tool calls": len(self._world.tool_faults),
                 "lose a commit or its reply": sum(wire.cut_at_commit(None) for wire in wires),
             }
         )

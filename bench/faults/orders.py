@@ -32,7 +32,9 @@ class Order:
     """When an approval was first sent, and of which arguments."""
     decided: list[str] = field(default_factory=list)
     """The items whose decisions were acknowledged."""
+    cancel_sent: bool = False
     cancelled: bool = False
+    """The cancellation was acknowledged."""
     served: bool = False
     complaints: list[str] = field(default_factory=list)
 
