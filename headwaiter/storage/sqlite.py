@@ -26,7 +26,7 @@ class _Connection:
 
     def __init__(self, path: Path) -> None:
         self.raw = sqlite3.connect(
-            path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=512
+            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=512
         )
         self.raw.row_factory = sqlite3.Row
         self.raw.executescript(
