@@ -33,7 +33,7 @@ class Apprentice:
             texts, vectors, np.array([places[one.label] for one in taught]), self._hints
         )
         graded = {row: SEVERITIES.index(one.severity) for row, one in enumerate(taught) if one.severity}
-        self._graded_labels = {taught[row].label for row in graded}
+        self._graded_labels = {taught[row].label for row in graded if not taught[row].corrected}
         self._grades = None
         if rows := list(graded):
             self._grades = Classifier(

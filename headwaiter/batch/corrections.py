@@ -1,14 +1,14 @@
 """People's corrections: how they are found in an edited output file, kept, and brought to the next job."""
 
 from asyncio import to_thread
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import orjson
 
-from headwaiter.batch.files import Example
+from headwaiter.batch.files import Example, Verdict
 from headwaiter.batch.lessons import Lessons, other_label, plain
 from headwaiter.storage import jobs
 from headwaiter.storage.database import Database, Row, Sql
@@ -18,8 +18,25 @@ from headwaiter.storage.ids import digest, new_id
 PROBES = 50
 RECENT_JOBS = 200
 CANDIDATES = 8
+# A spreadsheet may round a confidence to two places.
+ROUNDING = 0.006
 
 Keyed = Sequence[tuple[str, Example]]
+Change = tuple[Example, Verdict]
+"""A row of an output as a person left it, and as the job has it."""
+
+
+class _Stored:
+    """A job's rows by text and first label. Texts that differ in case share a key, but may not a label."""
+
+    def __init__(self) -> None:
+        self.verdicts: dict[str, dict[str, bytes]] = defaultdict(dict)
+        self.counts = Counter[tuple[str, str]]()
+
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.verdicts[row["text_key"]][row["first_label_key"]] = row["verdict"]
+            self.counts[row["text_key"], row["first_label_key"]] += 1
 
 
 def key(text: str) -> str:
@@ -45,7 +62,7 @@ async def recall(database: Database, tenant: str, lessons: Lessons, since: str =
         scheme = _scheme(lessons)
         found = ((row, Example(*orjson.loads(row["body"]))) for row in rows if row["id"] > since)
         return [
-            replace(example, source="person")
+            replace(example, source="person", corrected=True)
             for row, example in found
             if row["scheme"] == scheme or example.label.casefold() in names
         ]
@@ -55,7 +72,7 @@ async def recall(database: Database, tenant: str, lessons: Lessons, since: str =
 
 async def find_edits(
     database: Database, tenant: str, output: Sequence[Example]
-) -> tuple[str, list[Example]] | None:
+) -> tuple[str, list[Change]] | None:
     """The job that wrote these rows, and the rows whose label is not the one that it gave them.
 
     A later job on the same file has those labels too, but from a person. So sources count as well.
@@ -63,14 +80,21 @@ async def find_edits(
     keyed = await to_thread(lambda: [(key(one.text), one) for one in output])
     found = []
     for run_id in await _likely_jobs(database, tenant, keyed):
-        stored: dict[str, Row] = {}
+        stored = _Stored()
         async for rows in jobs.pages(database, run_id):
-            stored.update((row["text_key"], row) for row in rows)
-        found.append((run_id, *await to_thread(_compare, keyed, stored)))
+            stored.add(rows)
+        if comparison := await to_thread(_compare, keyed, stored):
+            found.append((run_id, *comparison))
     if not found:
         return None
-    run_id, _, edits = min(found, key=lambda candidate: candidate[1])
-    return run_id, edits
+    run_id, _, changes = min(found, key=lambda candidate: candidate[1])
+    return run_id, changes
+
+
+def settle(edited: Example, old: Verdict, lessons: Lessons) -> Example:
+    """The correction that an edited row amounts to."""
+    severity = lessons.regrade(old, edited.label) if edited.severity == old.severity else edited.severity
+    return Example(edited.text, edited.label, severity, "person", corrected=True)
 
 
 async def _likely_jobs(database: Database, tenant: str, keyed: Keyed) -> list[str]:
@@ -89,16 +113,29 @@ async def _likely_jobs(database: Database, tenant: str, keyed: Keyed) -> list[st
     return [run_id for run_id, _ in agreeing.most_common(CANDIDATES)]
 
 
-def _compare(keyed: Keyed, stored: Mapping[str, Row]) -> tuple[int, list[Example]]:
-    """How many rows are not as the job has them, and those among them that are corrections."""
-    unlike, edits = 0, []
+def _compare(keyed: Keyed, stored: _Stored) -> tuple[int, list[Change]] | None:
+    """How many rows are not as the job has them, and the corrections. None if another job wrote them."""
+    given = Counter((text, key(one.label)) for text, one in keyed)
+    unlike, changes, alike = 0, [], Counter[bool]()
     for text, one in keyed:
-        row = stored.get(text)
-        verdict = orjson.loads(row["verdict"]) if row else {}
-        unlike += (verdict.get("label"), verdict.get("source")) != (one.label, one.source)
-        if row and row["first_label_key"] != key(one.label):
-            edits.append(Example(one.text, one.label, one.severity, "person"))
-    return unlike, edits
+        if not (verdicts := stored.verdicts.get(text)):
+            unlike += 1
+            continue
+        label = key(one.label)
+        old = Verdict(**orjson.loads(verdicts.get(label) or next(iter(verdicts.values()))))
+        had, rows = stored.counts[text, label], sum(stored.counts[text, first] for first in verdicts)
+        unlike += (old.label, old.source) != (one.label, one.source)
+        taken_back = one.source == old.source == "person" and key(old.label) != label
+        if taken_back or had < min(given[text, label], rows):
+            changes.append((one, old))
+        elif "person" not in (one.source, old.source):
+            alike[_same_opinion(one, old)] += 1
+    return None if alike[False] > alike[True] else (unlike, changes)
+
+
+def _same_opinion(one: Example, old: Verdict) -> bool:
+    close = one.confidence is None or abs(one.confidence - old.confidence) < ROUNDING
+    return close and one.source == old.source
 
 
 def _scheme(lessons: Lessons) -> str:

@@ -24,7 +24,7 @@ from headwaiter.batch.files import (
 )
 from headwaiter.batch.files.columns import listing
 from headwaiter.batch.lessons import Lessons, vouch_for
-from headwaiter.batch.order import Estimate, Order, Settings, Upload, paths
+from headwaiter.batch.order import Estimate, Order, Settings, Upload, check_names, paths
 from headwaiter.batch.results import stored_lessons
 from headwaiter.errors import BadInput
 from headwaiter.models import Model
@@ -55,6 +55,7 @@ class Intake:
     def check_destinations(self, out: Path | None, report: Path | None, *inputs: object) -> None:
         """Refuse now what could not be written once the job is paid for. It blocks."""
         taken = paths(*inputs)
+        check_names(out, report)
         if out:
             check_output(out, self.table, taken)
         if report:
@@ -121,8 +122,9 @@ async def _learn_from(
     if not any(example.source for example in examples):
         return await to_thread(lambda: _add(lessons, (), vouch_for(examples), upload.name))
     if found := await corrections.find_edits(database, tenant, examples):
-        run_id, edits = found
+        run_id, changes = found
         earlier = await stored_lessons(database, run_id)
+        edits = await to_thread(lambda: [corrections.settle(*change, earlier) for change in changes])
         lessons = await to_thread(_add, lessons, earlier.labels, [*earlier.examples, *edits], upload.name)
         await database.write(lambda sql: corrections.keep(sql, tenant, lessons, edits))
         return lessons

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from headwaiter.batch.files import Example, Label
+from headwaiter.batch.files import Example, Label, Severity, Verdict
 
 OTHER = "other"
 
@@ -53,6 +53,12 @@ class Lessons:
         """A person's word on each of these texts that has one."""
         known = {plain(example.text): example for example in self.examples if example.source == "person"}
         return {text: example for text in texts if (example := known.get(plain(text)))}
+
+    def regrade(self, old: Verdict, label: str) -> Severity | None:
+        """The severity of a row that is moved to `label`. One that came with its old label stays behind."""
+        usual = {one.name.casefold(): one.severity for one in self.labels}
+        borrowed = old.source != "model" and old.severity == usual.get(old.label.casefold())
+        return usual.get(label.casefold()) if borrowed else old.severity
 
     def including(self, examples: Iterable[Example]) -> "Lessons":
         """With more examples, spelt as the labels are. Those of other labels are left out."""

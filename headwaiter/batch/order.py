@@ -77,10 +77,19 @@ def paths(*inputs: object) -> list[Path]:
     return [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
 
 
+def check_names(out: File | None, report: File | None) -> None:
+    if "-" in (str(out), str(report)):
+        raise BadInput("Results are written to files, not to standard output. Give a file's name.")
+    # Or a slip of the hand would put a page in place of a table.
+    if report and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise BadInput(f"The report is a web page, and {report} is not named like one. End it in .html.")
+
+
 def downloads(out: File | None, report: File | None, *inputs: object) -> dict[str, Callable[[bytes], None]]:
     """How to save what each of a job's routes returns. It blocks, and refuses a bad place now."""
     from headwaiter.batch.files import check_destination
 
+    check_names(out, report)
     routes = {"report": Path(report)} if report else {}
     if out:
         if (kind := Path(out).suffix[1:].lower()) not in FORMATS:

@@ -75,7 +75,7 @@ class Results:
         checked = [self._checked(fix, lessons) for fix in fixes]
 
         async def apply(sql: Sql) -> list[dict[str, Any]]:
-            examples = [await self._apply(sql, fix) for fix in checked]
+            examples = [await self._apply(sql, fix, lessons) for fix in checked]
             await corrections.keep(sql, self.tenant, lessons, (one for one in examples if one.text))
             await sql("revise_job", run_id=self.id)
             return [_shown(await self._row(sql, fix.row)) for fix in checked]
@@ -99,12 +99,12 @@ class Results:
     async def _row(self, sql: Sql, number: int) -> Any:
         return (await sql("job_rows", run_id=self.id, after=number - 1, limit=1, cells=True))[0]
 
-    async def _apply(self, sql: Sql, fix: Correction) -> Example:
+    async def _apply(self, sql: Sql, fix: Correction, lessons: Lessons) -> Example:
         row = await self._row(sql, fix.row)
         old = Verdict(**orjson.loads(row["verdict"]))
         # The quote was the reason for the old label.
         quote = old.quote if old.label == fix.label else ""
-        verdict = Verdict(fix.label, 1.0, fix.severity or old.severity, quote, "person")
+        verdict = Verdict(fix.label, 1.0, fix.severity or lessons.regrade(old, fix.label), quote, "person")
         keys = {"text_key": row["text_key"], "label_key": corrections.key(fix.label)}
         await sql("correct_job_rows", run_id=self.id, verdict=orjson.dumps(verdict), **keys)
         text = tidy(list(orjson.loads(row["cells"]).values())[self.settings.text_place])

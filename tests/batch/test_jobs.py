@@ -126,3 +126,12 @@ async def test_rows_never_go_to_another_model_that_happens_to_have_the_name(tmp_
     async with Runtime(NoTeam()) as runtime:
         (item,) = (await runtime.jobs.wait(job.id)).inbox
     assert 'does not have the Model "scripted"' in item.summary
+
+
+@pytest.mark.parametrize(
+    ("option", "name", "says"), [("report", "last-week.csv", "End it in .html"), ("out", "-", "to files")]
+)
+async def test_a_destination_of_the_wrong_kind_is_refused(tmp_path, monkeypatch, option, name, says):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(BadInput, match=says):
+        await classify(tmp_path, comments(5), model=scripted(), **{option: name})

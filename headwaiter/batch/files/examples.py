@@ -38,12 +38,19 @@ def read_examples(data: bytes, name: str, *, column: str | None = None) -> list[
         check_label_count(len(spellings), name)
         severity = read_severity(cells.get(severity_column), where)
         source = next((source for source in SOURCES if ours and source == plain(cells["source"])), None)
-        examples.append(
-            Example(text, label, severity, source, ours and plain(cells["needs_review"]) == "true")
-        )
+        doubtful = ours and plain(cells["needs_review"]) == "true"
+        confidence = _number(cells.get("confidence", "")) if ours else None
+        examples.append(Example(text, label, severity, source, doubtful, confidence))
     if not examples:
         raise BadInput(f'{name} has no row with both "{text_column}" and "{label_column}". Fill them in.')
     return examples
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None
 
 
 def _pick_columns(grid: Grid, preferred: str | None) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """What goes into a job beside its table, and what comes out for each row."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Literal, get_args
 
 Severity = Literal["low", "medium", "high", "critical"]
@@ -29,6 +29,10 @@ class Example:
     severity: Severity | None = None
     source: Source | None = None
     needs_review: bool = False
+    confidence: float | None = field(default=None, compare=False)
+    """As an output has it, which helps to tell the job that wrote it."""
+    corrected: bool = False
+    """Its severity speaks of this row, and is no sample of its label's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,4 +47,4 @@ class Verdict:
     needs_review: bool = False
 
 
-ADDED_COLUMNS = tuple(field.name for field in fields(Verdict))
+ADDED_COLUMNS = tuple(column.name for column in fields(Verdict))
