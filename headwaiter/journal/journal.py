@@ -90,7 +90,7 @@ class Journal:
     def _stamp(self, event: ev.Event) -> bytes:
         transitions.check(self.state, event)
         event.run_id, event.seq, event.at = self.id, self.state.seq + 1, now()
-        body = orjson.dumps(event)
+        body = orjson.dumps(event, option=orjson.OPT_UTC_Z)
         if isinstance(event, ev.MessageSent) and (
             problem := validator("message").problem(orjson.loads(body)["message"])
         ):

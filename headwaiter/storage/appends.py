@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import partial
+from itertools import islice
 from typing import Protocol
 
 import orjson
@@ -16,6 +17,8 @@ from headwaiter.storage.database import Database, Sql, T, Work
 log = logging.getLogger("headwaiter")
 
 EventRow = tuple[str, int, bytes]
+LARGEST_GROUP = 64
+"""In a burst, the first runs then get their calls out while the rest commit, and do not all move in step."""
 _LINGER_SECONDS = 0.02
 """How long an event that nobody waits for may wait for company."""
 
@@ -79,7 +82,10 @@ class Appender:
         while self._wanted:
             if self._timer:
                 self._timer.cancel()
-            sources, self._sources, self._wanted, self._timer = self._sources, {}, False, None
+            sources = list(islice(self._sources, LARGEST_GROUP))
+            for source in sources:
+                del self._sources[source]
+            self._wanted, self._timer = bool(self._sources), None
             if group := [(source, batch) for source in sources if (batch := source.take())]:
                 await self._commit(group)
         self._flushing = None
