@@ -1,7 +1,7 @@
 """Whether cost stays flat as fan-out, the database and time grow. A scripted model on loopback.
 
 python -m bench.scale fan-out
-python -m bench.scale database [RUNS]    a million by default, which takes about 26 GB of disk
+python -m bench.scale database [RUNS]    a million by default, which takes about 22 GB of disk
 python -m bench.scale soak [MINUTES]     30 by default, at 20 runs a second
 """
 

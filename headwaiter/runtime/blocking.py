@@ -1,14 +1,17 @@
 """Runs a coroutine from plain code, and exits even if a tool will not stop."""
 
 import asyncio
+import math
 import signal
 import sys
 import threading
+import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 _GRACE_SECONDS = 1
+_SAME_SIGNAL_SECONDS = 0.1
 
 
 def run_to_end(main: Coroutine[Any, Any, T]) -> T:
@@ -20,10 +23,16 @@ def run_to_end(main: Coroutine[Any, Any, T]) -> T:
     loop = _new_loop()
     task = loop.create_task(main)
 
+    first_at = math.inf
+
     def interrupt(*_: object) -> None:
-        if task.cancelling():
+        nonlocal first_at
+        # `timeout` and some supervisors signal both a process and its group, which is still one request.
+        if time.monotonic() > first_at + _SAME_SIGNAL_SECONDS:
             raise KeyboardInterrupt
-        loop.call_soon_threadsafe(task.cancel)
+        if first_at == math.inf:
+            first_at = time.monotonic()
+            loop.call_soon_threadsafe(task.cancel)
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     usual = (signal.SIG_DFL, signal.default_int_handler)
