@@ -71,6 +71,8 @@ class Journal:
         self._sleepers: list[asyncio.Future[None]] = []
         self._taken: set[str] = set()
         self._signals_heard = 0
+        self._rested = False
+        """It has been listed as waiting while still held, because a write was under way."""
         self._writes_seen = len(state.writes)
         self._open_writes: dict[Call, CallStatus] = {
             c: c.status for c in state.writes.values() if c.status is not CallStatus.DONE
@@ -122,6 +124,9 @@ class Journal:
             case ev.ThreadSummarised():
                 self.also(index.thread_summary(self.lane, event))
             case ev.RunWaiting() | ev.RunFinished():
+                self._rested = True
+                self.also(index.run(state, release=False))
+            case ev.RunClaimed() if self._rested:
                 self.also(index.run(state, release=False))
         for call, status in list(self._open_writes.items()):
             if call.status is not status:

@@ -222,6 +222,18 @@ async def test_a_late_write_that_ends_during_an_earlier_call_is_not_started_agai
         assert ((await runtime.wait(run.id)).answer, made) == ("Both.", ["slow"])
 
 
+async def test_a_run_that_goes_on_while_its_late_write_is_under_way_is_listed_as_running(bank, db):
+    release = asyncio.Event()
+    refund = bank.refund(release.wait, approval=False)
+    async with Runtime(solo(ScriptedModel(clerk=PAY), refund, limits=Limits(deadline=1)), db) as runtime:
+        run = await runtime.run("Refund A1")
+        await runtime.resolve(run.inbox[0].id, "retry")
+        await until(runtime, run.id, "inbox.resolved")
+        statuses = [listed.status for listed in await runtime.runs()]
+        release.set()
+    assert statuses == ["running"]
+
+
 async def test_a_persons_retry_neither_overlaps_nor_repeats_a_thread_that_outlasted_its_timeout():
     go_on, threads = threading.Event(), []
 
