@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import (
     CalamineError,
@@ -19,6 +20,7 @@ from python_calamine import (
 
 from headwaiter.batch.files.columns import find_column, listing
 from headwaiter.batch.files.grid import Grid, Numbered, is_known, split_header
+from headwaiter.batch.files.padding import pad, padded_cells
 from headwaiter.errors import BadInput
 
 MAX_UNPACKED_BYTES = 2**30
@@ -29,17 +31,21 @@ FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'
 def read_workbook(data: bytes, name: str, known: Sequence[str], sheet: str | None) -> Grid:
     try:
         _check_size(data, name)
-        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
+        with (
+            CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook,
+            zipfile.ZipFile(io.BytesIO(data)) as archive,
+        ):
             grid = Grid(name)
             chosen = sheet if sheet is not None else _choose_sheet(workbook, grid, known)
             title = find_column(workbook.sheet_names, chosen)
             if title is None:
                 raise BadInput(f'{name} has no sheet "{sheet}". It has {listing(workbook.sheet_names)}.')
-            header, rows = split_header(grid, _rows(_open(workbook, title)), known)
+            shown = _as_shown(_open(workbook, title), padded_cells(archive, title))
+            header, rows = split_header(grid, shown, known)
             grid.fill(header, (row for _, row in rows))
             return grid
     # zipfile raises RuntimeError for a password and for compression that it does not know.
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ParseError) as error:
         raise BadInput(
             f"{name} is damaged or not a workbook ({error}). Save it again as XLSX or CSV."
         ) from error
@@ -77,6 +83,18 @@ def _rows(sheet: CalamineSheet) -> Iterator[Numbered]:
     if sheet.start is not None:
         for number, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1):
             yield number, list(map(_cell, row))
+
+
+def _as_shown(sheet: CalamineSheet, padded: Iterator[tuple[int, bytes, str]]) -> Iterator[Numbered]:
+    cell = next(padded, None)
+    for number, row in _rows(sheet):
+        while cell and cell[0] <= number:
+            # Rows are counted from the sheet's top, but columns from the first that has anything in it.
+            column = _column_number(cell[1]) - 1 - (sheet.start or (0, 0))[1]
+            if cell[0] == number and 0 <= column < len(row) and type(row[column]) is int:
+                row[column] = pad(row[column], cell[2])
+            cell = next(padded, None)
+        yield number, row
 
 
 def _cell(value: Any) -> Any:
