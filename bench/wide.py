@@ -4,6 +4,7 @@ python -m bench.wide
 """
 
 import asyncio
+import io
 import itertools
 import os
 import resource
@@ -11,15 +12,22 @@ import statistics
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
+import aiohttp
+import orjson
 from pydantic import create_model
+from xlsxwriter import Workbook
 
 from bench.load import scratch_database
 from bench.measure import figure, table, timed
-from headwaiter import Limits, Runtime, Specialist, Team, tool
+from headwaiter import Client, Limits, Runtime, Specialist, Team, tool
+from headwaiter.batch.files import read_table
 from headwaiter.runtime.blocking import run_to_end
+from headwaiter.server.app import serving
 from headwaiter.testing import ScriptedModel, call, calls, finish, plan, task
 
+KEY = "bench-key-0123456789abcdef"
 ROOMY = Limits(steps=10_000, tokens=None, cost_usd=None, tasks=100)
 
 
@@ -31,11 +39,29 @@ async def running(model, *specialists):
 
 
 async def cpu_ms(runtime, goal="Go"):
+    """In Python, over HTTP, and with every event sent over a WebSocket. The client is in this process too."""
+    async with (
+        serving(runtime, admin_key=KEY) as url,
+        Client(url, KEY) as client,
+        aiohttp.ClientSession(headers={"Authorization": f"Bearer {KEY}"}) as http,
+        http.ws_connect(f"{url}/v1/ws") as socket,
+    ):
+
+        async def over_socket(goal):
+            await socket.send_json({"id": 1, "op": "start", "goal": goal})
+            async for frame in socket:
+                if (event := orjson.loads(frame.data).get("event", {})).get("type") == "run.finished":
+                    return SimpleNamespace(**event)
+            return None
+
+        return [await median_ms(run, goal) for run in (runtime.run, client.run, over_socket)]
+
+
+async def median_ms(run, goal):
     figures = []
     for _ in range(7):
         with timed() as spent:
-            run = await runtime.run(goal)
-        assert run.status == "done", run.inbox
+            assert (await run(goal)).status == "done"
         figures.append(spent.cpu * 1000)
     return statistics.median(figures[2:])
 
@@ -108,7 +134,19 @@ async def resuming(steps):
         with timed() as spent:
             await runtime.resolve(run.inbox[0].id, "approve")
             assert (await runtime.wait(run.id)).status == "done"
-    return spent.cpu * 1000
+    return [spent.cpu * 1000]
+
+
+async def wide_workbook(columns):
+    file = io.BytesIO()
+    with Workbook(file, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["text", *(f"column {number}" for number in range(columns))])
+        for row in range(1, 201):
+            sheet.write_row(row, 0, [f"Parcel {row} came late", *range(row, row + columns)])
+    with timed() as spent:
+        assert len(read_table(file.getvalue(), "wide.xlsx")) == 200
+    return [spent.cpu * 1000]
 
 
 LOADS = {
@@ -118,6 +156,7 @@ LOADS = {
     "Specialists, each with a task": (many_specialists, 5),
     "Calls in one turn": (many_calls, 20),
     "Approving and finishing a run of this many steps": (resuming, 100),
+    "Reading a workbook of 200 rows, columns": (wide_workbook, 100),
 }
 COMMANDS = [
     "--help",
@@ -145,9 +184,10 @@ def command_cpu_ms(command, db):
 async def main():
     rows = []
     for name, (load, size) in LOADS.items():
-        small, large = await load(size), await load(10 * size)
-        rows.append((name, size, figure(small), f"{10 * size:,}", figure(large)))
-    print(table(["Load", "Size", "CPU ms", "Size", "CPU ms"], rows), "\n")
+        for label, times in ((name, 1), ("", 10)):
+            figures = [*map(figure, await load(times * size)), "", ""]
+            rows.append((label, f"{times * size:,}", *figures[:3]))
+    print(table(["Load", "Size", "CPU ms in Python", "Over HTTP", "Over a WebSocket"], rows), "\n")
     with scratch_database() as db:
         rows = [(f"`{c}`", figure(await asyncio.to_thread(command_cpu_ms, c, db))) for c in COMMANDS]
     print(table(["Command", "CPU ms"], rows))

@@ -120,8 +120,9 @@ def pick_date_column(samples: Samples) -> str | None:
     """The column of dates with the likeliest name. Bare numbers count only under such a name."""
 
     def holds_dates(column: str) -> bool:
-        cells = samples[column]
-        dates = sum(any(read_day(cell, numbers=mentions(column, DATE_NAMES))) for cell in cells)
+        cells, named = samples[column], mentions(column, DATE_NAMES)
+        worth_reading = (cell for cell in cells if named or not isinstance(cell, int | float))
+        dates = sum(any(read_day(cell, numbers=named)) for cell in worth_reading)
         return dates > 0.6 * len(cells)
 
     def rank(column: str) -> int:
