@@ -51,3 +51,10 @@ class Unavailable(HeadwaiterError):
     """The database, the server or a download cannot be reached or written. Nothing was accepted."""
 
     code = "unavailable"
+
+
+def unwrap(error: BaseException) -> BaseException:
+    """The first real error: a task group wraps whatever is raised inside it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from headwaiter.errors import BadInput, HeadwaiterError, NotFound
+from headwaiter.errors import BadInput, HeadwaiterError, NotFound, unwrap
 
 
 class Exit(IntEnum):
@@ -48,13 +48,8 @@ class Program(LazyGroup):
         except (HeadwaiterError, ExceptionGroup) as raised:
             from headwaiter.cli.screen import line
 
-            error = _first(raised)
+            error = unwrap(raised)
             if not isinstance(error, HeadwaiterError):
                 raise
             click.echo(f"Error: {line(error)}", err=True)
             ctx.exit(Exit.BAD_INPUT if isinstance(error, BadInput | NotFound) else Exit.FAILED)
-
-
-def _first(error: Exception) -> Exception:
-    """A task group wraps whatever is raised inside it."""
-    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error

@@ -3,7 +3,7 @@
 from headwaiter.protocol import moves
 from headwaiter.protocol.events import InboxResolved, Outcome, RunStopped, Stage
 from headwaiter.protocol.inbox import SYSTEM, Action, Item, Kind
-from headwaiter.protocol.messages import Result
+from headwaiter.protocol.messages import WHOLE_GOAL, Result
 from headwaiter.protocol.state import TASK_ENDED, Call, CallStatus, Draft, State, Task, TaskStatus
 
 
@@ -84,9 +84,7 @@ def _about_stage(state: State, stage: Stage, item: Item, decision: InboxResolved
             state.planned, state.draft = True, Draft(decision.text or "", final=True)
         case Action.REASSIGN:
             after = [task.id for task in state.work if task.status is TaskStatus.DONE]
-            task = Task(
-                f"t{decision.seq}", decision.owner or "", "Do what the user asks.", after, reassigned=True
-            )
+            task = Task(f"t{decision.seq}", decision.owner or "", WHOLE_GOAL, after, reassigned=True)
             moves.adopt(state, [task])
         case Action.APPROVE if stage is Stage.GUARD:
             state.checked += 1

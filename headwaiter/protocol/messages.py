@@ -5,6 +5,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 SUPERVISOR = "supervisor"
+WHOLE_GOAL = "Do what the user asks."
+"""The instruction of a task that no plan made."""
 
 MessageType = Literal["dispatch", "result", "status", "error"]
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from headwaiter.errors import Unavailable
+from headwaiter.errors import Unavailable, unwrap
 from headwaiter.journal.journal import Books, Journal, Superseded
 from headwaiter.protocol.codec import decode_event
 from headwaiter.protocol.events import RunStopped
@@ -47,12 +47,12 @@ class Holding:
                 "Another process has taken this run, or it was erased.", extra={"run_id": self.claim.id}
             )
         except* Unavailable as trouble:
-            log.error("This run is set aside for now. %s", _first(trouble), extra={"run_id": self.claim.id})
+            log.error("This run is set aside for now. %s", unwrap(trouble), extra={"run_id": self.claim.id})
             await self._set_aside(1)
         except* asyncio.CancelledError:
             await self._let_go(within=LAST_COMMIT_SECONDS)
         except* Exception as faults:  # noqa: BLE001 - one run's fault never reaches another
-            log_fault("Holding a run", _first(faults), self.claim.id)
+            log_fault("Holding a run", unwrap(faults), self.claim.id)
             await self._set_aside(PARK_SECONDS)
         finally:
             if self.journal:
@@ -63,7 +63,7 @@ class Holding:
         try:
             await advance(journal)
         except Exception as error:
-            fault = _first(error)
+            fault = unwrap(error)
             if isinstance(fault, Superseded | Unavailable):
                 raise
             log_fault("Advancing a run", fault, journal.id)
@@ -121,9 +121,3 @@ async def restore(bodies: list[bytes]) -> State:
     if len(bodies) < 500:
         return fold(map(decode_event, bodies))
     return await asyncio.to_thread(fold, map(decode_event, bodies))
-
-
-def _first(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from headwaiter.protocol.events import PlanMade, Planned, Route
 from headwaiter.protocol.inbox import Halt, Kind
 from headwaiter.protocol.markers import clip
+from headwaiter.protocol.messages import WHOLE_GOAL
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.specialist import Specialist
 from headwaiter.supervisor.conversation import Conversations, carry_on
@@ -15,8 +16,6 @@ from headwaiter.supervisor.learning.lessons import Routers, fit_router
 from headwaiter.supervisor.options import Rule, Step
 from headwaiter.supervisor.planner import Planner, begun, new_tasks
 from headwaiter.text.requests import is_one_request
-
-WHOLE_GOAL = "Do what the user asks."
 
 _PERSON = (
     r"(?:(?:a|an|the|your|some) )?(?:(?:real|live|actual|human) )?"
