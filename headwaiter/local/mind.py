@@ -14,13 +14,13 @@ from headwaiter.local.reader import MAX_GOAL, Choice, Reader
 from headwaiter.models import Model
 from headwaiter.protocol.events import LocalDecided, Outcome
 from headwaiter.protocol.markers import clip
+from headwaiter.protocol.messages import WHOLE_GOAL
 from headwaiter.protocol.replies import Reply, ToolCall
 from headwaiter.protocol.state import SUCCEEDED, Call, Task
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.post import Post
 from headwaiter.specialists.references import result_text
 from headwaiter.specialists.tools import Tool
-from headwaiter.supervisor.routing import WHOLE_GOAL
 from headwaiter.text.requests import asks
 
 MOST_CALLS = 5
