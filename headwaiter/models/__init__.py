@@ -4,6 +4,8 @@ from headwaiter.models.breaker import Breaker, backoff
 from headwaiter.models.gateway import Gateway
 from headwaiter.models.model import Model
 from headwaiter.models.prices import estimate_tokens
+from headwaiter.models.prompting import prompt, record
+from headwaiter.models.repair import whole_object
 from headwaiter.models.request import (
     ContentRefused,
     ContextTooLong,
@@ -13,6 +15,7 @@ from headwaiter.models.request import (
     ModelUnavailable,
     Request,
     Shape,
+    Tally,
     ToolOutput,
     Turn,
     User,
@@ -30,9 +33,13 @@ __all__ = [
     "ModelUnavailable",
     "Request",
     "Shape",
+    "Tally",
     "ToolOutput",
     "Turn",
     "User",
     "backoff",
     "estimate_tokens",
+    "prompt",
+    "record",
+    "whole_object",
 ]

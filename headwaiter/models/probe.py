@@ -1,7 +1,7 @@
 """Finds out, with a few small real calls, whether a model can do what a team needs."""
 
 import asyncio
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -12,8 +12,8 @@ from headwaiter.models.gateway import Gateway
 from headwaiter.models.model import Model
 from headwaiter.models.prices import estimate_tokens
 from headwaiter.models.repair import whole_object
-from headwaiter.models.request import Request, Shape, User
-from headwaiter.protocol.replies import Charge, Reply
+from headwaiter.models.request import Request, Shape, Tally, User
+from headwaiter.protocol.replies import Reply
 
 SYSTEM = "You are being tested. Be brief."
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -120,23 +120,9 @@ def _names_a_city(text: str) -> bool:
 async def _ask(gateway: Gateway, model: Model, request: Request) -> Reply:
     line = await gateway.line(model)
     for cap in CAPS:
-        reply = await line.ask(replace(request, max_output_tokens=cap), _Unmetered(), None, 2, patient=False)
+        reply = await line.ask(replace(request, max_output_tokens=cap), Tally(), None, 2, patient=False)
         written = reply.text + "".join(call.arguments for call in reply.calls)
         mostly_reasoned = reply.cut_off and estimate_tokens(written) < cap / 4
         if not mostly_reasoned:
             break
     return reply
-
-
-class _Unmetered:
-    async def reserve(self, model: str, most: Charge) -> int:
-        return 0
-
-    def settle(self, attempt: int, reply: Reply, charge: Charge) -> None:
-        pass
-
-    def fail(self, attempt: int, error: str, detail: str, *, charged: bool) -> None:
-        pass
-
-    def waiting(self) -> AbstractContextManager[None]:
-        return nullcontext()

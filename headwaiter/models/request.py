@@ -1,7 +1,7 @@
 """The one shape of a request to a model, and what its caller provides and may catch."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -56,6 +56,25 @@ class Meter(Protocol):
 
     def waiting(self) -> AbstractContextManager[None]:
         """Stop the deadline's clock, for a wait on a rate or concurrency limit."""
+
+
+class Tally:
+    """The meter for calls outside any run: it has no budget, and keeps what each reply cost."""
+
+    def __init__(self) -> None:
+        self.charges: list[Charge] = []
+
+    async def reserve(self, model: str, most: Charge) -> int:
+        return 0
+
+    def settle(self, attempt: int, reply: Reply, charge: Charge) -> None:
+        self.charges.append(charge)
+
+    def fail(self, attempt: int, error: str, detail: str, *, charged: bool) -> None:
+        pass
+
+    def waiting(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 class Listener(Protocol):

@@ -5,21 +5,21 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha256
-from importlib.resources import files
 from string import Template
 from typing import Any
 
 import jiter
 import orjson
 
+from headwaiter.models.prompting import prompt, record
 from headwaiter.models.quirks import Quirks
 from headwaiter.models.repair import whole_object
 from headwaiter.models.request import Listener, Request, Shape, ToolOutput, Turn, User
 from headwaiter.models.strict import rewrite
 from headwaiter.protocol.replies import Reply, ToolCall
 
-TOOLS_PROMPT = Template((files(__package__) / "prompts/tools.txt").read_text("utf-8").strip())
-OUTPUT_PROMPT = Template((files(__package__) / "prompts/output.txt").read_text("utf-8").strip())
+TOOLS_PROMPT = Template(prompt(__package__, "tools"))
+OUTPUT_PROMPT = Template(prompt(__package__, "output"))
 CALLS = "calls"
 RESULT = "Result of {name}:\n"
 CALL_OPENS = re.compile(r'"name"\s*:\s*"([^"]+)"\s*,\s*"arguments"\s*:\s*(?=\{)')
@@ -126,8 +126,8 @@ def _without_tools(request: Request) -> Request:
         turns.append(turn)
     if not request.tools:
         return replace(request, turns=turns)
-    prompt, output = _tools_as_output(request.tools)
-    return replace(request, system=f"{request.system}\n\n{prompt}", turns=turns, tools=(), output=output)
+    listed, output = _tools_as_output(request.tools)
+    return replace(request, system=f"{request.system}\n\n{listed}", turns=turns, tools=(), output=output)
 
 
 @lru_cache(maxsize=1024)
@@ -138,8 +138,8 @@ def _tools_as_output(tools: tuple[Shape, ...]) -> tuple[str, Shape]:
     for tool in tools:
         arguments = _nestable(_described(tool))
         definitions |= {f"{tool.name}_{name}": inner for name, inner in arguments.pop("$defs", {}).items()}
-        choices.append(_object(name={"type": "string", "const": tool.name}, arguments=arguments))
-    schema = _object(
+        choices.append(record(name={"type": "string", "const": tool.name}, arguments=arguments))
+    schema = record(
         calls={"type": "array", "minItems": 1, "maxItems": MOST_CALLS, "items": {"anyOf": choices}}
     )
     if definitions:
@@ -171,15 +171,6 @@ def _nestable(tool: Shape) -> Any:
         return node
 
     return rewrite(tool.schema, rename)
-
-
-def _object(**properties: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
 
 
 @lru_cache(maxsize=1024)
