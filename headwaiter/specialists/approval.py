@@ -1,79 +1,25 @@
-"""No write runs unapproved. Code decides whether a call needs a person, never a model."""
+"""No write runs unapproved. Code decides whether a call needs a person, never a model.
 
+It does if its tool's policy asks for one, if it repeats an earlier write, or if it has a rival in its run.
+"""
+
+from functools import partial
 from typing import Any
 
-import orjson
-
 from headwaiter.journal.inbox import open_item
-from headwaiter.protocol.inbox import Approver, Kind
-from headwaiter.protocol.markers import clip
-from headwaiter.protocol.state import Call, CallStatus, State
+from headwaiter.protocol.inbox import Approver, Halt, Kind
+from headwaiter.protocol.state import CallStatus
 from headwaiter.specialists import outcomes
 from headwaiter.specialists.context import Escalate, ToolError
-from headwaiter.specialists.desk import Desk
-from headwaiter.specialists.invoke import HOOK_SECONDS, decide, invoke, log_fault, printable
+from headwaiter.specialists.invoke import HOOK_SECONDS, decide, invoke, printable
 from headwaiter.specialists.post import Post
-from headwaiter.specialists.signature import Arguments
-from headwaiter.specialists.tools import Tool
+from headwaiter.specialists.references import spell
+from headwaiter.specialists.use import ToolUse
 from headwaiter.storage import writes
 from headwaiter.storage.index import describe_write
 
-
-async def holds_up(
-    post: Post, desk: Desk, tool: Tool, call: Call, arguments: Arguments, resource: str | None
-) -> bool:
-    """Whether the call must wait for a person. If so, it has been put to them, or waits its turn to be."""
-    if call.status is not CallStatus.NEW:
-        return False
-    state = desk.state
-    by_policy = await _policy_asks(desk, tool, arguments) or (post.mind.model is None and not tool.read_only)
-    if tool.read_only and not by_policy:
-        return False
-    elsewhere = None if tool.read_only else await _same_in_other_runs(desk, tool, arguments, resource)
-    if not (
-        by_policy
-        or elsewhere
-        or _same_in_run(state, call, arguments, resource)
-        or _rival(state, call, resource)
-    ):
-        return False
-
-    approver = await _approver(desk, tool, arguments)
-    if approver == "user" and state.confirmation:
-        return True
-    wording = await _wording(desk, tool, call, arguments)
-    # Other tasks went on meanwhile, so look at the run again.
-    earlier = _same_in_run(state, call, arguments, resource) or elsewhere
-    details = {
-        "tool": tool.name,
-        "arguments": arguments.plain,
-        "schema": tool.signature.schema,
-        "owner": desk.task.owner,
-        "write": not tool.read_only,
-        "resource": resource,
-    }
-    kind, summary = Kind.APPROVAL, wording or f"Approve {spell(tool.name, arguments.plain)}?"
-    if rival := _rival(state, call, resource):
-        details |= {"earlier": rival, "then_ask_user": approver == "user" and bool(by_policy or earlier)}
-        kind, approver = Kind.CONFLICT, "reviewer"
-        theirs = spell(rival["tool"], rival["arguments"])
-        summary = f"Another task also changes {resource}, with {theirs}. {summary}"
-    elif earlier:
-        details["earlier"] = earlier
-        summary = f"{summary} Note that {_EARLIER[earlier['outcome']]}."
-    if not (approver == "user" and state.confirmation):
-        open_item(
-            desk.journal,
-            desk.office.limits,
-            call.task_id,
-            kind,
-            summary,
-            details,
-            call_id=call.id,
-            approver=approver,
-        )
-    return True
-
+Write = dict[str, Any]
+"""Another write, as an item shows it."""
 
 _EARLIER = {
     "ok": "this or a like change was already made",
@@ -82,36 +28,89 @@ _EARLIER = {
 }
 
 
-def spell(tool: str, arguments: dict[str, Any]) -> str:
-    values = (f"{name}={clip(orjson.dumps(value).decode(), 200)}" for name, value in arguments.items())
-    return f"{tool}({', '.join(values)})"
+async def holds_up(post: Post, use: ToolUse) -> bool:
+    """Whether the call must wait for a person. If so, it has been put to them, or waits its turn to be."""
+    if use.call.status is not CallStatus.NEW:
+        return False
+    is_write = not use.tool.read_only
+    by_policy = await _policy_asks(use) or (is_write and post.mind.model is None)
+    elsewhere = await _same_in_other_runs(use) if is_write else None
+    if not (by_policy or elsewhere or _same_in_run(use) or _rival(use)):
+        return False
+
+    approver = await _approver(use)
+    if not _user_is_busy(use, approver):
+        question = await _question(use, approver)
+        # Other tasks went on meanwhile, so look at the run again.
+        _ask(use, approver, question, by_policy, _same_in_run(use) or elsewhere, _rival(use))
+    return True
 
 
-async def _policy_asks(desk: Desk, tool: Tool, arguments: Arguments) -> bool:
+def _ask(
+    use: ToolUse, approver: Approver, question: str, by_policy: bool, same: Write | None, rival: Write | None
+) -> None:
+    desk, call, kind = use.desk, use.call, Kind.APPROVAL
+    details = {
+        "tool": use.tool.name,
+        "arguments": use.arguments.plain,
+        "schema": use.tool.signature.schema,
+        "owner": desk.task.owner,
+        "write": not use.tool.read_only,
+        "resource": use.resource,
+    }
+    if rival:
+        details |= {"earlier": rival, "then_ask_user": approver == "user" and bool(by_policy or same)}
+        kind, approver = Kind.CONFLICT, "reviewer"
+        theirs = spell(rival["tool"], rival["arguments"])
+        question = f"Another task also changes {use.resource}, with {theirs}. {question}"
+    elif same:
+        details["earlier"] = same
+        question = f"{question} Note that {_EARLIER[same['outcome']]}."
+    if not _user_is_busy(use, approver):
+        journal, limits = desk.journal, desk.office.limits
+        open_item(journal, limits, call.task_id, kind, question, details, call_id=call.id, approver=approver)
+
+
+def _user_is_busy(use: ToolUse, approver: Approver) -> bool:
+    """The user confirms one thing at a time."""
+    return approver == "user" and use.desk.state.confirmation is not None
+
+
+async def _policy_asks(use: ToolUse) -> bool:
+    tool = use.tool
     if not callable(tool.approval):
         return not tool.read_only if tool.approval is None else tool.approval
-    try:
-        return bool(await decide(tool.approval, **arguments.values))
-    except Exception as error:  # noqa: BLE001 - a rule that fails asks a person
-        log_fault(f'approval= of tool "{tool.name}"', error, desk.state.id)
-        return True
+    rule = partial(tool.approval, **use.arguments.values)
+    return bool(await decide(f'approval= of tool "{tool.name}"', use.desk.state.id, rule, if_broken=True))
 
 
-async def _approver(desk: Desk, tool: Tool, arguments: Arguments) -> Approver:
+async def _approver(use: ToolUse) -> Approver:
+    tool = use.tool
     if not callable(tool.approver):
         return tool.approver
+    rule = partial(tool.approver, **use.arguments.values)
+    named = await decide(f'approver= of tool "{tool.name}"', use.desk.state.id, rule, if_broken="reviewer")
+    return "user" if named == "user" else "reviewer"
+
+
+async def _question(use: ToolUse, approver: Approver) -> str:
+    """What the approver reads. To the user it is the run's answer, so the output guards see it first."""
+    desk = use.desk
+    question = await _wording(use) or f"Approve {spell(use.tool.name, use.arguments.plain)}?"
+    if approver != "user" or not desk.office.guard_output:
+        return question
     try:
-        return "user" if await decide(tool.approver, **arguments.values) == "user" else "reviewer"
-    except Exception as error:  # noqa: BLE001 - a rule that fails asks a reviewer
-        log_fault(f'approver= of tool "{tool.name}"', error, desk.state.id)
-        return "reviewer"
+        return await desk.office.guard_output(desk, question, f"a confirmation of {use.tool.name}")
+    except Halt as stopped:
+        raise Escalate(stopped.summary) from None
 
 
-async def _wording(desk: Desk, tool: Tool, call: Call, arguments: Arguments) -> str | None:
-    if not tool.confirm:
+async def _wording(use: ToolUse) -> str | None:
+    desk, call = use.desk, use.call
+    if not use.tool.confirm:
         return None
     try:
-        wording = await invoke(tool.confirm, HOOK_SECONDS, desk.context(call), **arguments.values)
+        wording = await invoke(use.tool.confirm, HOOK_SECONDS, desk.context(call), **use.arguments.values)
     except (ToolError, Escalate):
         raise
     except Exception as error:  # noqa: BLE001 - it may be a check that failed, so the call is not made
@@ -119,39 +118,43 @@ async def _wording(desk: Desk, tool: Tool, call: Call, arguments: Arguments) -> 
     return printable(str(wording)) if wording else None
 
 
-def _same_in_run(
-    state: State, call: Call, arguments: Arguments, resource: str | None
-) -> dict[str, Any] | None:
+def _repeats(use: ToolUse, tool: str, arguments: dict[str, Any] | None, resource: str | None) -> bool:
+    same_resource = use.resource is not None and resource == use.resource
+    return tool == use.tool.name and (arguments == use.arguments.plain or same_resource)
+
+
+def _same_in_run(use: ToolUse) -> Write | None:
+    state = use.desk.state
     for other in reversed(state.writes.values()):
-        alike = other.arguments == arguments.plain or (resource is not None and other.resource == resource)
-        if other is not call and other.tool == call.tool and other.may_write and alike:
+        if (
+            other is not use.call
+            and other.may_write
+            and _repeats(use, other.tool, other.arguments, other.resource)
+        ):
             return describe_write(state.id, other)
     return None
 
 
-async def _same_in_other_runs(
-    desk: Desk, tool: Tool, arguments: Arguments, resource: str | None
-) -> dict[str, Any] | None:
-    journal, state = desk.journal, desk.state
+async def _same_in_other_runs(use: ToolUse) -> Write | None:
+    journal, state = use.desk.journal, use.desk.state
     # A fork carries its parent's writes, since the parent may be pruned before it ends.
     for made in state.forked.writes if state.forked else ():
-        alike = made["arguments"] == arguments.plain or (resource and made["resource"] == resource)
-        if made["tool"] == tool.name and alike:
+        if _repeats(use, made["tool"], made["arguments"], made["resource"]):
             return made
     lane = state.forked.lanes[0] if state.forked else journal.lane
     return await journal.database.read(
-        lambda sql: writes.same(sql, lane, state.id, tool.name, arguments.plain, resource)
+        lambda sql: writes.same(sql, lane, state.id, use.tool.name, use.arguments.plain, use.resource)
     )
 
 
-def _rival(state: State, call: Call, resource: str | None) -> dict[str, Any] | None:
+def _rival(use: ToolUse) -> Write | None:
     """A write to the same resource by a task that is neither before nor after this one."""
-    if resource is None or call.conflict_cleared:
+    if use.resource is None or use.call.conflict_cleared:
         return None
-    mine = state.tasks[call.task_id]
+    state, mine = use.desk.state, use.desk.task
     for other in state.writes.values():
         theirs = state.tasks[other.task_id]
-        if other.resource != resource or theirs is mine or not other.may_write:
+        if other.resource != use.resource or theirs is mine or not other.may_write:
             continue
         if not state.depends_on(mine, theirs) and not state.depends_on(theirs, mine):
             return describe_write(state.id, other)

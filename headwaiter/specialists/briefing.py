@@ -3,8 +3,7 @@
 from headwaiter.protocol.events import Exchange
 from headwaiter.protocol.markers import clip, data
 from headwaiter.protocol.state import Call, State, Task
-from headwaiter.specialists.approval import spell
-from headwaiter.specialists.references import Previews, as_text, result_text, task_text
+from headwaiter.specialists.references import Previews, as_text, result_text, spell, task_text
 from headwaiter.storage.threads import Thread
 
 

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -33,6 +33,9 @@ from headwaiter.protocol.redaction import Redactor
 from headwaiter.protocol.state import Call, State, Task
 from headwaiter.specialists.context import ToolContext
 
+if TYPE_CHECKING:
+    from headwaiter.specialists.evidence import Verdict
+
 SMALLEST_WINDOW = 400
 
 
@@ -46,12 +49,28 @@ class Office:
     deps: Any = None
     reviews_answers: bool = False
     """Something must see an answer before the user does, so none is streamed."""
+    guard_output: Callable[["Desk", str, str], Awaitable[str]] | None = None
+    """Passes a text, and words for what it is, through the team's output guards. Raises `Halt`."""
     teaches: bool = True
     """Runs that end well become routing examples."""
     around_tool: Callable[[State, Call], AbstractContextManager[object]] = lambda state, call: nullcontext()
     breakers: defaultdict[object, Breaker] = field(default_factory=lambda: defaultdict(Breaker))
-    overruns: dict[tuple[str, str], asyncio.Task[Any]] = field(default_factory=dict)
-    """Writes that outlasted their timeout and could not be stopped, by run and call."""
+    overruns: dict[str, asyncio.Task[Any]] = field(default_factory=dict)
+    """Writes that outlasted their timeout and could not be stopped, by idempotency key."""
+    _loose_ends: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def see_out(self, work: Coroutine[Any, Any, None]) -> None:
+        """Carry on with something after its run has been let go, until the office closes."""
+        self._loose_ends.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._loose_ends.discard)
+
+    def close(self) -> None:
+        for task in self._loose_ends:
+            task.cancel()
+
+
+def idempotency_key(state: State, call: Call) -> str:
+    return f"{state.id}-{call.id}"
 
 
 class Desk:
@@ -64,6 +83,8 @@ class Desk:
         self.meter = Meter(journal, office.limits, self.clock, task.id)
         self.threshold = journal.thresholds.get(task.owner, office.limits.min_confidence)
         """The confidence under which this task's result goes to a person."""
+        self.weighed: dict[tuple[str, ...], Verdict] = {}
+        """The verdict on this step's quotes, which both its stream and its `finish` ask for."""
 
     def context(self, call: Call | None = None) -> ToolContext:
         started, shared = self.state.started, self.journal.thread.state
@@ -73,7 +94,7 @@ class Desk:
             tenant=started.tenant,
             user=started.user,
             thread=started.thread,
-            idempotency_key=f"{started.run_id}-{call.id}" if call else started.run_id,
+            idempotency_key=idempotency_key(self.state, call) if call else started.run_id,
             deps=self.office.deps,
             context=deepcopy(started.context) if started.context else {},
             state=deepcopy(shared) if shared else {},

@@ -4,19 +4,18 @@ from dataclasses import replace
 from typing import Any
 
 import orjson
-from pydantic import ValidationError
 
 from headwaiter.models import Shape
 from headwaiter.protocol.messages import Result
 from headwaiter.protocol.state import Call
 from headwaiter.schemas import Validator
 from headwaiter.specialists import evidence, outcomes
-from headwaiter.specialists.calls import refuse_if_cut_off
 from headwaiter.specialists.context import Escalate, ToolError
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.invoke import HOOK_SECONDS, invoke
 from headwaiter.specialists.post import Post
-from headwaiter.specialists.signature import Untitled, explain, read_object
+from headwaiter.specialists.references import as_json
+from headwaiter.specialists.signature import Untitled, read_model, read_object
 from headwaiter.specialists.specialist import Specialist
 
 # In this order, so that an answer can stream once the fields before it have passed.
@@ -45,23 +44,12 @@ def finish_shape(specialist: Specialist) -> Shape:
 
 
 async def hand_in(post: Post, desk: Desk, call: Call) -> None:
-    try:
-        result = await _result(post, desk, call)
-    except (ToolError, Escalate) as refusal:
-        outcomes.failed(desk, call, refusal)
-    else:
-        desk.send("result", _INTENTS[result.status], result)
-
-
-async def _result(post: Post, desk: Desk, call: Call) -> Result:
-    refuse_if_cut_off(desk, call)
+    """Send the result to the supervisor, or raise what the model must put right."""
     if len(desk.task.steps[-1].calls) > 1:
         raise ToolError(
             "finish came with other calls.", hint="Read their results, then call finish by itself."
         )
-    given = read_object(call.asked.arguments)
-    if problem := VALID.problem(given):
-        raise ToolError(f"Invalid arguments. {problem}", hint="Correct them and call finish again.")
+    given = read_object(call.asked.arguments, VALID)
     result = Result(
         status=given["status"],
         answer=given["answer"],
@@ -73,7 +61,7 @@ async def _result(post: Post, desk: Desk, call: Call) -> Result:
     if result.status == "done":
         _weigh(post, desk, result, given.get("evidence", []))
         await _check(post.specialist, desk, call, result, given.get("output"))
-    return result
+    desk.send("result", _INTENTS[result.status], result)
 
 
 def _weigh(post: Post, desk: Desk, result: Result, quotes: list[str]) -> None:
@@ -90,14 +78,7 @@ def _weigh(post: Post, desk: Desk, result: Result, quotes: list[str]) -> None:
 async def _check(specialist: Specialist, desk: Desk, call: Call, result: Result, output: Any) -> None:
     typed = None
     if specialist.output:
-        try:
-            typed = specialist.output.model_validate_json(orjson.dumps(output))
-        except ValidationError as error:
-            raise ToolError(
-                f"Invalid output. {explain(error)}", hint="Correct it and call finish again."
-            ) from None
-        except Exception as error:  # noqa: BLE001 - pydantic passes on whatever else a user's validator raises
-            raise ToolError(f"This output could not be checked ({type(error).__name__}).") from None
+        typed = read_model(specialist.output, as_json(output), "output")
         result.output = orjson.loads(typed.model_dump_json(by_alias=True))
     if specialist.check:
         try:

@@ -10,12 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import orjson
-import pydantic_core
-
 log = logging.getLogger("headwaiter")
 
-LARGEST_RESULT = 10_000_000
 HOOK_SECONDS = 30
 _started: set[asyncio.Task[Any]] = set()
 
@@ -83,23 +79,15 @@ def _forget(task: asyncio.Task[Any]) -> None:
         task.exception()
 
 
-async def decide(rule: Callable[..., Any], /, *positional: Any, **named: Any) -> Any:
-    """A predicate is quick, so it runs on the loop."""
-    answer = rule(*positional, **named)
-    return await answer if inspect.isawaitable(answer) else answer
-
-
-def plain(value: Any) -> Any:
-    """The value as JSON. It never fails, because a write that has happened must be recorded."""
+async def decide(what: str, run_id: str, rule: Callable[[], Any], *, if_broken: bool | str) -> bool | str:
+    """A tool's rule is quick, so it runs on the loop. One that raises is given the safe answer."""
     try:
-        text = pydantic_core.to_json(value, inf_nan_mode="null", fallback=str)
-        if len(text) > LARGEST_RESULT:
-            return f"{text[:LARGEST_RESULT].decode(errors='ignore')} [cut: results are limited to 10 MB]"
-        value = orjson.loads(text)
-        orjson.dumps([[[[[[value]]]]]])  # It must fit orjson's limit on nesting inside any event.
-    except (ValueError, TypeError, RecursionError):
-        return printable(value if isinstance(value, str) else repr(value))[:LARGEST_RESULT]
-    return value
+        answer = rule()
+        answer = await answer if inspect.isawaitable(answer) else answer
+        return answer if isinstance(answer, str) else bool(answer)
+    except Exception as error:  # noqa: BLE001 - it is the user's code
+        log_fault(what, error, run_id)
+        return if_broken
 
 
 def printable(text: str) -> str:

@@ -1,13 +1,17 @@
-"""The specialist's loop."""
+"""The specialist's loop, and the path of one tool call: allow, validate, approve, intent, invoke, outcome."""
 
 import asyncio
 
+from headwaiter.journal.journal import Superseded
+from headwaiter.protocol.events import Outcome, ToolStarted
 from headwaiter.protocol.state import Call, CallStatus, TaskStatus
-from headwaiter.specialists import progress
-from headwaiter.specialists.calls import make_call
+from headwaiter.specialists import approval, attempts, cache, outcomes, progress, writes
+from headwaiter.specialists.context import Escalate, ToolError
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.finish import hand_in
 from headwaiter.specialists.post import Post
+from headwaiter.specialists.references import read_context
+from headwaiter.specialists.use import ToolUse
 
 
 async def work(post: Post, desk: Desk) -> None:
@@ -18,35 +22,93 @@ async def work(post: Post, desk: Desk) -> None:
             raise task.halt
         if not task.open_calls:
             progress.check(desk)
+            desk.weighed.clear()
             await post.mind.take_step(post, desk)
             continue
-        await run_calls(
-            post, desk, [call for call in task.open_calls if call.status is not CallStatus.WAITING]
-        )
+        for calls in _rounds(post, task.open_calls):
+            if not task.halt:
+                await _all_at_once(post, desk, calls)
         if not state.can_go_on(task) and not task.halt:
             items = [item.id for item in state.items.values() if item.task_id == task.id]
             desk.send("status", "wait_for_person", {"state": "waiting", "items": items})
 
 
-async def run_calls(post: Post, desk: Desk, calls: list[Call]) -> None:
+def _rounds(post: Post, calls: list[Call]) -> list[list[Call]]:
     """Neighbouring reads run at once. A write runs alone, in the order that the model asked for."""
-    reads: list[Call] = []
+    rounds: list[list[Call]] = []
     for call in calls:
-        if post.only_reads(call):
-            reads.append(call)
+        if call.status is CallStatus.WAITING:
             continue
-        await _all_at_once(post, desk, reads)
-        reads = []
-        if desk.task.halt:
-            return
-        await (hand_in if call.tool == "finish" else make_call)(post, desk, call)
-    await _all_at_once(post, desk, reads)
+        if rounds and post.only_reads(call) and post.only_reads(rounds[-1][0]):
+            rounds[-1].append(call)
+        else:
+            rounds.append([call])
+    return rounds
 
 
 async def _all_at_once(post: Post, desk: Desk, calls: list[Call]) -> None:
-    if len(calls) == 1:
-        await make_call(post, desk, calls[0])
-    elif calls:
-        async with asyncio.TaskGroup() as group:
-            for call in calls:
-                group.create_task(make_call(post, desk, call))
+    if len(calls) == 1:  # The usual case, which needs no task of its own.
+        await _answer(post, desk, calls[0])
+        return
+    async with asyncio.TaskGroup() as group:
+        for call in calls:
+            group.create_task(_answer(post, desk, call))
+
+
+async def _answer(post: Post, desk: Desk, call: Call) -> None:
+    """Give a call its outcome, or put it to a person. Any step may refuse it, and the model is told why."""
+    if await writes.settled_by_earlier_attempt(post, desk, call):
+        return
+    step = desk.task.steps[-1]
+    try:
+        if step.reply.cut_off and call is step.calls[-1]:
+            raise ToolError("Your reply hit its length limit, so this call was not run.", "Make it shorter.")
+        if call.tool == "finish":
+            await hand_in(post, desk, call)
+        elif call.tool == "read_context":
+            text = read_context(desk.state, desk.task, post.window(desk), call.asked.arguments)
+            outcomes.record(desk, call, Outcome.OK, text)
+        else:
+            await _use_tool(post, desk, call)
+    except (ToolError, Escalate) as refusal:
+        outcomes.failed(desk, call, refusal)
+
+
+async def _use_tool(post: Post, desk: Desk, call: Call) -> None:
+    journal = desk.journal
+    tool = await post.allowed(desk, call.tool)
+    use = ToolUse.validated(desk, tool, call)
+    async with writes.turn(use):
+        if await approval.holds_up(post, use):
+            return
+        # The intent follows the check with no pause, so that another task's check sees it.
+        journal.record(
+            ToolStarted(
+                task_id=call.task_id,
+                call_id=call.id,
+                tool=tool.name,
+                arguments=use.arguments.plain,
+                write=not tool.read_only,
+                resource=use.resource,
+            )
+        )
+        if not tool.read_only:
+            # A started write outlives its task's deadline and cancellation: it obeys only its own timeout.
+            journal.start_write(call.id, _invoke(use))
+            await asyncio.shield(journal.writing[call.id])
+        elif tool.cache:
+            await cache.read_through(use, _invoke)
+        else:
+            await _invoke(use)
+
+
+async def _invoke(use: ToolUse) -> None:
+    try:
+        # Each attempt at a write first waits until its intent is on disk.
+        result = await attempts.result(use)
+    except Superseded:
+        return  # The run's next holder finds the intent with no outcome, and takes it as unknown.
+    except Exception as error:  # noqa: BLE001 - whatever a tool raises is its outcome
+        outcomes.failed(use.desk, use.call, error, use.changes)
+    else:
+        outcomes.succeeded(use.desk, use.call, result, use.changes)

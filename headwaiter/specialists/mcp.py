@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from headwaiter.errors import BadInput
 from headwaiter.protocol.redaction import secrets_in
-from headwaiter.specialists.context import ToolContext, ToolError
+from headwaiter.schemas import Validator
+from headwaiter.specialists.context import ToolContext
 from headwaiter.specialists.signature import Arguments, read_object
 from headwaiter.specialists.specialist import MOST_TOOLS
 from headwaiter.specialists.tools import Options, Tool
@@ -134,8 +135,6 @@ class Declared:
     """The signature that a JSON Schema spells out. Making one blocks."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
-        from headwaiter.schemas import Validator
-
         self.schema: dict[str, Any] = {"properties": {}, **schema}
         # As for any tool, a misspelt argument is refused: the server might ignore it and do something else.
         if "properties" in schema and not _OPEN_ENDED & schema.keys():
@@ -148,9 +147,7 @@ class Declared:
         }
 
     def parse(self, text: str) -> Arguments:
-        values = read_object(text)
-        if problem := self._valid.problem(values):
-            raise ToolError(f"Invalid arguments. {problem}", hint="Correct them and call again.")
+        values = read_object(text, self._valid)
         # Rules and reviewers see the defaults too. A schema may name one that it would itself refuse.
         for name, default in self._defaults.items():
             if name not in values and not self._valid.problem(values | {name: default}):

@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from headwaiter.errors import Unavailable
 from headwaiter.specialists.context import ToolError
-from headwaiter.specialists.invoke import LARGEST_RESULT
+from headwaiter.specialists.outcomes import LARGEST_RESULT
 from headwaiter.specialists.tools import Tool
 
 if TYPE_CHECKING:

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
 
 import orjson
 
-from headwaiter.models import Model, Request, Shape, ToolOutput, Turn, User, estimate_tokens
+from headwaiter.models import Model, Request, Shape, ToolOutput, Turn, User, estimate_tokens, prompt
 from headwaiter.protocol.events import ContextFolded
 from headwaiter.protocol.state import State, Step, Task
 from headwaiter.specialists import briefing
@@ -23,7 +22,7 @@ FOLD_AT = 0.75
 MOST_STEPS_IN_VIEW = 40
 """However large the window, so that the cost of a step stays flat."""
 
-_PROMPT = (files(__package__) / "prompts/specialist.txt").read_text("utf-8")
+_PROMPT = prompt(__package__, "specialist")
 
 
 class ModelMind:

@@ -2,15 +2,28 @@
 
 from typing import Any
 
+import orjson
+from pydantic import ConfigDict, TypeAdapter
+
 from headwaiter.protocol.events import Outcome, ToolFinished
 from headwaiter.protocol.inbox import Kind
 from headwaiter.protocol.markers import clip
 from headwaiter.protocol.state import Call, CallStatus
 from headwaiter.specialists.context import Escalate, ToolError
 from headwaiter.specialists.desk import Desk
-from headwaiter.specialists.invoke import TimedOut, log_fault, plain, printable
+from headwaiter.specialists.invoke import TimedOut, log_fault, printable
+
+LARGEST_RESULT = 10_000_000
+_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="null"))
 
 Changes = dict[str, Any] | None
+
+
+class CalledOff(Exception):
+    """A write's intent was recorded, but its task was stopped before the attempt."""
+
+
+_REFUSALS = (ToolError, Escalate, CalledOff)
 
 
 def record(
@@ -35,25 +48,44 @@ def succeeded(desk: Desk, call: Call, result: Any, state: Changes = None) -> Non
 
 
 def failed(desk: Desk, call: Call, error: Exception, state: Changes = None) -> None:
-    """This attempt did nothing. If an earlier one may have written, that is still unknown."""
-    halts = None
-    if isinstance(error, Escalate):
-        halts = Kind.REQUESTED
-    elif isinstance(error, ToolError) and error.kind == "fatal":
-        halts = Kind.STUCK
-    if call.unknowns:
-        record(desk, call, Outcome.UNKNOWN, describe(desk, call, error), state)
+    """Only a refusal says that a write did nothing, and it says so only of this attempt."""
+    why = describe(desk, call, error)
+    if call.write and not isinstance(error, _REFUSALS):
+        record(desk, call, Outcome.UNKNOWN, why)
+    elif call.unknowns:
+        record(desk, call, Outcome.UNKNOWN, why, state)
+    elif isinstance(error, CalledOff):
+        record(desk, call, Outcome.SKIPPED, why)
     else:
-        record(desk, call, Outcome.ERROR, describe(desk, call, error), state, halts)
+        record(desk, call, Outcome.ERROR, why, state, _halts(error))
+
+
+def _halts(error: Exception) -> Kind | None:
+    if isinstance(error, Escalate):
+        return Kind.REQUESTED
+    return Kind.STUCK if isinstance(error, ToolError) and error.kind == "fatal" else None
 
 
 def describe(desk: Desk, call: Call, error: Exception) -> str:
     """The cause, for a model or a person. Never a traceback."""
     text = str(error)
-    if not isinstance(error, ToolError | Escalate | TimedOut):
+    if not isinstance(error, (*_REFUSALS, TimedOut)):
         log_fault(f'Tool "{call.tool}"', error, desk.state.id)
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
     return clip(desk.office.redact(printable(text)), 2000) or "No reason was given."
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON. It never fails, because a write that has happened must be recorded."""
+    try:
+        text = _ANYTHING.dump_json(value, by_alias=True, fallback=str, warnings=False)
+        if len(text) > LARGEST_RESULT:
+            return f"{text[:LARGEST_RESULT].decode(errors='ignore')} [cut: results are limited to 10 MB]"
+        value = orjson.loads(text)
+        orjson.dumps([[[[[[value]]]]]])  # It must fit orjson's limit on nesting inside any event.
+    except (ValueError, TypeError, RecursionError):
+        return printable(value if isinstance(value, str) else repr(value))[:LARGEST_RESULT]
+    return value
 
 
 def changes(before: dict[str, Any], after: dict[str, Any]) -> Changes:

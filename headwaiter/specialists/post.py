@@ -1,11 +1,13 @@
 """A specialist at work: its tools, and the mind that chooses among them."""
 
+from functools import partial
 from typing import Protocol
 
 from headwaiter.models import Model
 from headwaiter.protocol.state import Call
+from headwaiter.specialists.context import ToolError
 from headwaiter.specialists.desk import Desk
-from headwaiter.specialists.invoke import decide, log_fault
+from headwaiter.specialists.invoke import decide
 from headwaiter.specialists.specialist import Specialist
 from headwaiter.specialists.tools import Tool
 
@@ -37,10 +39,16 @@ class Post:
         """The tools that this run's user may use."""
         return [tool for tool in self.tools.values() if not tool.allow or await allows(tool, desk)]
 
+    async def allowed(self, desk: Desk, name: str) -> Tool:
+        """To a user who may not use it, a tool does not exist."""
+        if (tool := self.tools.get(name)) and await allows(tool, desk):
+            return tool
+        names = ", ".join([tool.name for tool in await self.offered(desk)] + ["finish"])
+        raise ToolError(f'There is no tool named "{name}".', hint=f"Your tools are: {names}.")
+
 
 async def allows(tool: Tool, desk: Desk) -> bool:
-    try:
-        return not tool.allow or bool(await decide(tool.allow, desk.context()))
-    except Exception as error:  # noqa: BLE001 - a rule that fails allows nothing
-        log_fault(f'allow= of tool "{tool.name}"', error, desk.state.id)
-        return False
+    if not tool.allow:
+        return True
+    rule = partial(tool.allow, desk.context())
+    return bool(await decide(f'allow= of tool "{tool.name}"', desk.state.id, rule, if_broken=False))

@@ -6,10 +6,11 @@ import orjson
 
 from headwaiter.models import Shape
 from headwaiter.protocol.events import Outcome
-from headwaiter.protocol.markers import data
+from headwaiter.protocol.markers import clip, data
 from headwaiter.protocol.state import Call, State, Task
 from headwaiter.schemas import Validator
 from headwaiter.specialists.context import ToolError
+from headwaiter.specialists.signature import read_object
 
 READ_CONTEXT = Shape(
     "read_context",
@@ -38,6 +39,12 @@ def as_json(value: Any) -> str:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else as_json(value)
+
+
+def spell(tool: str, arguments: dict[str, Any]) -> str:
+    """A call, for a person to read."""
+    values = (f"{name}={clip(as_json(value), 200)}" for name, value in arguments.items())
+    return f"{tool}({', '.join(values)})"
 
 
 def result_text(call: Call) -> str:
@@ -89,9 +96,8 @@ class Previews:
 _LEADS = {Outcome.ERROR: "The call failed.\n", Outcome.UNKNOWN: "This may or may not have taken effect.\n"}
 
 
-def read_context(state: State, task: Task, window: int, arguments: dict[str, Any]) -> str:
-    if problem := _VALID.problem(arguments):
-        raise ToolError(f"Invalid arguments. {problem}")
+def read_context(state: State, task: Task, window: int, asked: str) -> str:
+    arguments = read_object(asked, _VALID)
     text, offset = _resolve(state, task, arguments["ref"]), int(arguments.get("offset", 0))
     if find := arguments.get("find"):
         if (found := text.lower().find(find.lower(), offset)) < 0:

@@ -8,10 +8,11 @@ from decimal import Decimal
 from typing import Annotated, Any, Protocol, get_type_hints
 
 import orjson
-from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from headwaiter.errors import BadInput
+from headwaiter.schemas import Validator
 from headwaiter.specialists.context import ToolContext, ToolError
 
 
@@ -55,14 +56,7 @@ class Hints:
 
     def parse(self, text: str) -> Arguments:
         read_object(text)
-        try:
-            parsed = self._model.model_validate_json(text.strip() or "{}")
-        except ValidationError as error:
-            raise ToolError(
-                f"Invalid arguments. {explain(error)}", hint="Correct them and call again."
-            ) from None
-        except Exception as error:  # noqa: BLE001 - pydantic passes on whatever else a user's validator raises
-            raise ToolError(f"These arguments could not be checked ({type(error).__name__}).") from None
+        parsed = read_model(self._model, text.strip() or "{}", "arguments")
         if not _is_finite(typed := parsed.model_dump(warnings=False)):
             raise ToolError(
                 "Invalid arguments: NaN and infinity are not allowed.", hint="Give a real number."
@@ -79,19 +73,31 @@ class Untitled(GenerateJsonSchema):
         return False
 
 
-def read_object(text: str) -> dict[str, Any]:
+def read_object(text: str, valid: Validator | None = None) -> dict[str, Any]:
     try:
         value = orjson.loads(text.strip() or "{}")
     except orjson.JSONDecodeError as error:
         raise ToolError(f"The arguments are not valid JSON: {error}.", hint="Send one JSON object.") from None
     if not isinstance(value, dict):
         raise ToolError("The arguments are not a JSON object.", hint="Give each one by its name.")
+    if valid and (problem := valid.problem(value)):
+        raise _invalid("arguments", problem)
     return value
 
 
-def explain(error: ValidationError) -> str:
-    problems = error.errors(include_url=False, include_input=False)[:5]
-    return " ".join(f"{'.'.join(map(str, p['loc'])) or 'value'}: {p['msg']}." for p in problems)
+def read_model(model: type[BaseModel], text: str, what: str) -> BaseModel:
+    try:
+        return model.model_validate_json(text)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_input=False)[:5]
+        said = (f"{'.'.join(map(str, p['loc'])) or 'value'}: {p['msg']}." for p in problems)
+        raise _invalid(what, " ".join(said)) from None
+    except Exception as error:  # noqa: BLE001 - pydantic passes on whatever else a user's validator raises
+        raise ToolError(f"The {what} could not be checked ({type(error).__name__}).") from None
+
+
+def _invalid(what: str, problem: str) -> ToolError:
+    return ToolError(f"Invalid {what}. {problem}", hint="Put that right and call again.")
 
 
 def context_parameter(function: Callable[..., Any]) -> str | None:

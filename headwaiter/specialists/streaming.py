@@ -82,7 +82,9 @@ class FinishStream:
         self._passed = None
 
     def _passes(self, given: dict[str, Any]) -> bool:
-        if VALID.problem(given) or given["status"] != "done":
-            return not VALID.problem(given) and given["status"] == "need_input"
+        if VALID.problem(given):
+            return False
+        if given["status"] != "done":
+            return bool(given["status"] == "need_input")
         verdict = evidence.weigh(self._post, self._desk, given.get("evidence", []))
         return given["confidence"] >= self._desk.threshold and not verdict.doubt and not verdict.repair

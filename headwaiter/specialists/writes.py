@@ -1,94 +1,66 @@
-"""No write is repeated blindly: its intent is on disk before the call, and its outcome is always recorded."""
+"""No write is repeated blindly, and writes to one resource take turns.
+
+A write that outlasts its timeout and cannot be stopped, as a thread cannot, is an overrun. Its outcome is
+recorded as unknown on time. Until it ends, it keeps its turn and is not attempted again.
+"""
 
 import asyncio
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from headwaiter.journal.inbox import open_item
-from headwaiter.journal.journal import Journal, Superseded
+from headwaiter.journal.journal import Journal
 from headwaiter.models import backoff
-from headwaiter.protocol.events import Outcome, ToolStarted
+from headwaiter.protocol.events import Outcome
 from headwaiter.protocol.inbox import Kind
 from headwaiter.protocol.limits import Limits
-from headwaiter.protocol.state import Call, TaskStatus
-from headwaiter.specialists import approval, outcomes
-from headwaiter.specialists.attempts import Attempts
-from headwaiter.specialists.context import Escalate, ToolError
-from headwaiter.specialists.desk import Desk
+from headwaiter.protocol.state import Call, CallStatus, TaskStatus
+from headwaiter.specialists import outcomes
+from headwaiter.specialists.desk import Desk, idempotency_key
 from headwaiter.specialists.post import Post, allows
-from headwaiter.specialists.signature import Arguments
+from headwaiter.specialists.references import spell
 from headwaiter.specialists.tools import Tool
+from headwaiter.specialists.use import ToolUse
 from headwaiter.storage import writes
-from headwaiter.storage.ids import digest
+from headwaiter.storage.database import Sql, Work
+from headwaiter.storage.ids import digest, new_id
 
 MOST_REPEATS = 2
 
 
-class _CalledOff(Exception):
-    pass
+async def commit_intent(desk: Desk) -> None:
+    """On disk before the call: after a crash we must know that it may have happened."""
+    if not await desk.journal.commit_intent() or desk.task.status is not TaskStatus.RUNNING:
+        raise outcomes.CalledOff("The task was stopped before this attempt was made.")
 
 
-async def write(post: Post, desk: Desk, tool: Tool, call: Call, arguments: Arguments) -> None:
-    journal = desk.journal
-    resource = _resource(tool, arguments)
-    with ExitStack() as turn:
-        if resource:
-            await _take_turn(journal, call, resource, turn)
-        if await approval.holds_up(post, desk, tool, call, arguments, resource):
-            return
-        intent = partial(
-            ToolStarted,
-            task_id=call.task_id,
-            call_id=call.id,
-            tool=tool.name,
-            arguments=arguments.plain,
-            write=True,
-            resource=resource,
-        )
-        # Recorded with no pause after the check above, so that another task's check sees it.
-        journal.record(intent())
-        journal.start_write(
-            call.id, _carry_out(desk, Attempts(desk, tool, call, arguments), call, turn.pop_all())
-        )
-    await asyncio.shield(journal.writing[call.id])
+async def settled_by_earlier_attempt(post: Post, desk: Desk, call: Call) -> bool:
+    """Whether the call must not be attempted now, because it has been, or may have been, already."""
+    if call.status is CallStatus.DONE:  # A write that outlasted a deadline may end at any time.
+        return True
+    if not call.write:
+        return False
+    if writing := desk.journal.writing.get(call.id):
+        await asyncio.shield(writing)
+        return True
+    if call.status is CallStatus.UNKNOWN and not await _may_repeat(post.tools.get(call.tool), desk, call):
+        report_unknown(desk.journal, desk.office.limits, call)
+        return True
+    return _settled_by_overrun(desk, call)
 
 
-async def _carry_out(desk: Desk, attempts: Attempts, call: Call, turn: ExitStack) -> None:
-    """This outlives its task: a started write obeys only its own timeout."""
-
-    async def make_sure() -> None:
-        if not await desk.journal.commit_intent() or desk.task.status is not TaskStatus.RUNNING:
-            raise _CalledOff
-
-    with turn:
-        try:
-            result = await attempts.result(make_sure)
-        except Superseded:
-            return
-        except _CalledOff:
-            outcome = Outcome.UNKNOWN if call.unknowns else Outcome.SKIPPED
-            outcomes.record(desk, call, outcome, "The task was stopped before this attempt was made.")
-        except (ToolError, Escalate) as error:
-            outcomes.failed(desk, call, error, attempts.changes)
-        except Exception as error:  # noqa: BLE001 - it may have written before it failed
-            outcomes.record(desk, call, Outcome.UNKNOWN, outcomes.describe(desk, call, error))
-        else:
-            outcomes.succeeded(desk, call, result, attempts.changes)
-
-
-async def may_repeat(tool: Tool | None, desk: Desk, call: Call) -> bool:
+async def _may_repeat(tool: Tool | None, desk: Desk, call: Call) -> bool:
     """Whether a write whose outcome is unknown can be made again under the same key."""
     if not tool or not tool.idempotent or call.unknowns > min(tool.retries, MOST_REPEATS):
         return False
     await asyncio.sleep(backoff(call.unknowns - 1))
-    overrun = desk.office.overruns.get((desk.state.id, call.id))
-    return await allows(tool, desk) and not (overrun and not overrun.done())
+    return await allows(tool, desk)
 
 
 def report_unknown(journal: Journal, limits: Limits, call: Call) -> None:
     summary = (
-        f"Check whether {approval.spell(call.tool, call.arguments or {})} took effect ({call.result}), "
+        f"Check whether {spell(call.tool, call.arguments or {})} took effect ({call.result}), "
         "then answer if it did or retry if it did not."
     )
     details = {
@@ -96,29 +68,69 @@ def report_unknown(journal: Journal, limits: Limits, call: Call) -> None:
         "arguments": call.arguments,
         "write": True,
         "resource": call.resource,
-        "idempotency_key": f"{journal.id}-{call.id}",
+        "idempotency_key": idempotency_key(journal.state, call),
     }
     open_item(journal, limits, call.task_id, Kind.UNKNOWN_OUTCOME, summary, details, call_id=call.id)
 
 
-def _resource(tool: Tool, arguments: Arguments) -> str | None:
-    try:
-        return tool.resource and tool.resource.format(**arguments.values)
-    except (LookupError, AttributeError, TypeError) as error:
-        raise ToolError(f"These arguments do not name the resource {tool.resource} ({error}).") from None
+def note_overrun(desk: Desk, call: Call, overrun: asyncio.Task[Any]) -> None:
+    overruns, key = desk.office.overruns, idempotency_key(desk.state, call)
+
+    def forget_if_failed(_: object) -> None:
+        if overrun.cancelled() or overrun.exception():
+            overruns.pop(key, None)
+
+    overruns[key] = overrun
+    overrun.add_done_callback(forget_if_failed)
 
 
-async def _take_turn(journal: Journal, call: Call, resource: str, turn: ExitStack) -> None:
+def _settled_by_overrun(desk: Desk, call: Call) -> bool:
+    """Whoever asks for a retry cannot see into this process, where the write may yet have happened."""
+    key = idempotency_key(desk.state, call)
+    if not (overrun := desk.office.overruns.get(key)):
+        return False
+    if not overrun.done():
+        outcomes.record(desk, call, Outcome.UNKNOWN, "it outlasted its timeout, and is still running")
+        return True
+    if overrun.cancelled() or overrun.exception():
+        return False
+    outcomes.succeeded(desk, call, outcomes.plain(desk.office.overruns.pop(key).result()))
+    return True
+
+
+@asynccontextmanager
+async def turn(use: ToolUse) -> AsyncIterator[None]:
     """Writes to one resource of a tenant take turns, across runs and processes."""
-    mine: dict[str, Any] = {
-        "resource": digest(journal.state.started.tenant, resource),
-        "run_id": journal.id,
-        "call_id": call.id,
-    }
-    if call.unknowns:
-        await journal.commit()  # Or the end of its last turn, still queued, would end this one.
-    turn.callback(journal.also, partial(writes.end_turn, **mine))
-    pause = 0.01
-    while not await journal.insist(partial(writes.take_turn, **mine, epoch=journal.epoch)):
-        await journal.commit()  # It raises if the run is no longer ours.
-        await asyncio.sleep(pause := min(2 * pause, 0.2))
+    if not use.resource:
+        yield
+        return
+    desk, journal = use.desk, use.desk.journal
+    mine = digest(journal.state.started.tenant, use.resource), journal.id, new_id("turn")
+
+    async def end(sql: Sql) -> None:
+        await writes.end_turn(sql, *mine)
+
+    try:
+        pause = 0.01
+        while not await journal.insist(lambda sql: writes.take_turn(sql, *mine, journal.epoch)):
+            await journal.commit()  # It raises if the run is no longer ours.
+            await asyncio.sleep(pause := min(2 * pause, 0.2))
+        yield
+    finally:
+        if _under_way(use):
+            desk.office.see_out(_end_turn_late(use, end))
+        else:
+            journal.also(end)
+
+
+def _under_way(use: ToolUse) -> asyncio.Task[Any] | None:
+    """The write, if it has outlived its task, or else its overrun."""
+    desk, call = use.desk, use.call
+    both = desk.journal.writing.get(call.id), desk.office.overruns.get(idempotency_key(desk.state, call))
+    return next((task for task in both if task and not task.done()), None)
+
+
+async def _end_turn_late(use: ToolUse, end: Work[None]) -> None:
+    while running := _under_way(use):
+        await asyncio.wait([running])
+    await use.desk.journal.insist(end)  # Not with the run's events: it may have been let go by now.
