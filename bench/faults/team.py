@@ -7,10 +7,9 @@ import aiohttp
 
 from bench.faults.orders import APPROVAL_ABOVE, RUN_USD, USD_A_TOKEN
 from headwaiter import Limits, Model, Specialist, Team, ToolContext, tool
-from headwaiter.runtime import floor
 from headwaiter.storage import claims
 
-claims.LEASE_SECONDS = floor.LEASE_SECONDS = float(os.environ["FAULTS_LEASE"])
+claims.LEASE_SECONDS = float(os.environ["FAULTS_LEASE"])
 
 
 @asynccontextmanager

@@ -2,10 +2,9 @@
 
 import asyncio
 import logging
-import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from headwaiter.errors import Unavailable
@@ -13,9 +12,11 @@ from headwaiter.journal.journal import Books, Superseded
 from headwaiter.protocol.state import State
 from headwaiter.runtime.feeds import Feeds
 from headwaiter.runtime.holding import Advance, Holding
+from headwaiter.storage import signals
 from headwaiter.storage.appends import Appender
-from headwaiter.storage.claims import LEASE_SECONDS, MOST_SUSPICION, SUSPECT, Claim, Holder, suspicion
+from headwaiter.storage.claims import MOST_SUSPICION, SUSPECT, Claim, Holder, suspicion
 from headwaiter.storage.database import Database, T
+from headwaiter.storage.index import lane_of
 
 log = logging.getLogger("headwaiter")
 
@@ -85,19 +86,29 @@ class Floor:
         task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Its asker may have gone.
         return asyncio.shield(task)
 
-    async def seat(self, state: State, store: Callable[[str | None], Awaitable[bool]]) -> None:
-        """Store a new run: as ours from the start if there is room and nobody is ahead, or else queued."""
+    @contextmanager
+    def place_for(self, state: State) -> Iterator[str | None]:
+        """While a new run is stored: its holder, if there is room and nobody is ahead, or else None."""
         at_once = self.room > 0 and not self._backlog and state.started.thread is None
         self._backlog |= self.room <= 0
-        self._promised += at_once
+        with self._promising(int(at_once)):
+            yield self.holder.id if at_once else None
+
+    @contextmanager
+    def _promising(self, places: int) -> Iterator[None]:
+        self._promised += places
         try:
-            is_new = await store(self.holder.id if at_once else None)
+            yield
         finally:
-            self._promised -= at_once
-        if is_new:
-            self._feeds.publish(state, [state.started])
-        if is_new and at_once:
-            self._hold(Claim(state.id, state.started.tenant, state.id), state)
+            self._promised -= places
+
+    def seat(self, state: State, holder: str | None) -> None:
+        """A new run has been stored, with the holder that `place_for` gave."""
+        lane = lane_of(state.started)
+        self.welcome(lane)
+        self._feeds.publish(state, [state.started])
+        if holder:
+            self._hold(Claim(state.id, state.started.tenant, lane), state)
         else:
             self.look()
 
@@ -111,10 +122,16 @@ class Floor:
         if self.lanes is not None:
             self.lanes.add(lane)
 
-    def signal(self, run_id: str) -> None:
+    async def signal(self, run_id: str, lane: str) -> None:
+        """A signal has been stored. One that starts no work, such as a cancellation, waits for no room."""
+        self.welcome(lane)
+        self.look()
         if run_id in self.held:
             self.held[run_id][0].signal()
-        self.look()
+        elif self._capacity:
+            with suppress(Unavailable):  # Then it takes its turn in the queue.
+                if await self._books.database.read(lambda sql: signals.start_no_work(sql, run_id)):
+                    await self.claim(run_id)
 
     def changed_elsewhere(self) -> None:
         self._changed_elsewhere = True
@@ -154,13 +171,10 @@ class Floor:
             return
         claims = [holding.claim for holding, _ in self.held.values()]
         tolerance = max(0, MOST_SUSPICION - sum(suspicion(claim.crashes) for claim in claims))
-        self._promised += room
-        try:
-            by_tenant = Counter(claim.tenant for claim in claims)
-            lanes = None if self.lanes is None else list(self.lanes)
+        by_tenant = Counter(claim.tenant for claim in claims)
+        lanes = None if self.lanes is None else list(self.lanes)
+        with self._promising(room):
             claims = await self.holder.claim_next(room, by_tenant, tolerance=tolerance, lanes=lanes)
-        finally:
-            self._promised -= room
         for claim in claims:
             self._hold(claim)
         self._backlog = len(claims) == room
@@ -197,7 +211,7 @@ class Floor:
         while True:
             await asyncio.sleep(TICK_SECONDS)
             try:
-                if self.holder.safe_until - time.monotonic() < LEASE_SECONDS * 2 / 3:
+                if self.holder.should_renew:
                     await self.holder.renew()
             except Unavailable as error:
                 log.debug("The lease could not be renewed. %s", error)

@@ -6,10 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from headwaiter.errors import Unavailable, unwrap
+from headwaiter.journal import restore
 from headwaiter.journal.journal import Books, Journal, Superseded
-from headwaiter.protocol.codec import decode_event
 from headwaiter.protocol.events import RunStopped
-from headwaiter.protocol.fold import fold
 from headwaiter.protocol.state import State
 from headwaiter.runtime.feeds import Feeds
 from headwaiter.specialists.invoke import log_fault
@@ -114,10 +113,3 @@ class Holding:
                     with suppress(Superseded):
                         await journal.commit()
                 await self._books.appender.insist(self._books.holder.letting_go(self.claim))
-
-
-async def restore(bodies: list[bytes]) -> State:
-    """A long journal is folded off the loop."""
-    if len(bodies) < 500:
-        return fold(map(decode_event, bodies))
-    return await asyncio.to_thread(fold, map(decode_event, bodies))

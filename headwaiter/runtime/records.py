@@ -1,4 +1,7 @@
-"""The operations on stored runs. They need no team: a decision is stored, and a holder acts on it."""
+"""`Records`: the half of `Runtime` that needs no team, which commands such as `inbox` use alone.
+
+It reads runs and stores signals. Whichever process holds the run acts on them.
+"""
 
 import asyncio
 import os
@@ -9,7 +12,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from headwaiter.errors import BadInput, Conflict, NotFound
+from headwaiter.errors import BadInput, Conflict
+from headwaiter.journal import restore
 from headwaiter.journal.inbox import new_item
 from headwaiter.protocol.codec import decode, decode_event
 from headwaiter.protocol.events import Event, FeedbackGiven, InboxOpened, RunStopped, Update, UserSent
@@ -20,11 +24,11 @@ from headwaiter.protocol.views import Run, view
 from headwaiter.runtime import forks, requests
 from headwaiter.runtime.feeds import Feeds
 from headwaiter.runtime.following import follow
-from headwaiter.runtime.holding import restore
+from headwaiter.runtime.stored import Stored, listed
 from headwaiter.storage import runs, signals
 from headwaiter.storage.connect import connect
 from headwaiter.storage.database import Database, Row, Sql, Work
-from headwaiter.storage.runs import Page, Scope
+from headwaiter.storage.runs import Key, Page, Scope
 
 ALL = Scope()
 _NO_LIMIT = 2**31 - 2
@@ -57,7 +61,7 @@ class Records:
     # Reading
 
     async def get(self, run_id: str, *, scope: Scope = ALL) -> Run:
-        return (await self._look_up(run_id, scope))[0]
+        return await (await self._look_up(run_id, scope)).view()
 
     async def wait(self, run_id: str, timeout: float | None = None, *, scope: Scope = ALL) -> Run:
         """The run, once it has ended or only waits for a person, or else after `timeout` seconds."""
@@ -68,8 +72,8 @@ class Records:
                     flag.clear()
                     feed = self.feeds.live.get(run_id)
                     if not feed or feed.at_rest:
-                        run, at_rest = await self._look_up(run_id, scope)
-                        if at_rest:
+                        stored = await self._look_up(run_id, scope)
+                        if stored.is_at_rest(run := await stored.view()):
                             return run
                     await flag.wait()
                     if feed and feed.at_rest and feed.journal.state.finished:
@@ -127,7 +131,7 @@ class Records:
         rows = await self.database.read(
             lambda sql: runs.newest(sql, self._within(scope), after, limit + 1, search or None, **equal)
         )
-        return Page(map(_listed, rows[:limit]), rows[limit - 1]["id"] if len(rows) > limit else None)
+        return Page(map(listed, rows[:limit]), rows[limit - 1]["id"] if len(rows) > limit else None)
 
     async def inbox(
         self,
@@ -149,14 +153,12 @@ class Records:
 
     async def item(self, item_id: str, *, approver: Approver | None = None, scope: Scope = ALL) -> Item:
         """An open item. With `approver`, one that is for someone else is not found."""
-        row = await self.database.read(
-            lambda sql: signals.find_item(sql, item_id, self._within(scope), approver)
-        )
+        row = await self._find_item(item_id, approver, scope)
         if not row["is_open"]:
             raise signals.already_closed(row)
         return decode(Item, row["body"])
 
-    # Signalling
+    # Signalling. With a `key`, the same request again stores nothing and returns the run.
 
     async def resolve(
         self,
@@ -168,37 +170,45 @@ class Records:
         owner: str | None = None,
         by: str = "reviewer",
         approver: Approver | None = None,
+        key: str | None = None,
         scope: Scope = ALL,
     ) -> Run:
         """Decide an item. The first decision wins, and a second is a `Conflict`."""
-        item = await self.item(item_id, approver=approver, scope=scope)
+        item = decode(Item, (await self._find_item(item_id, approver, scope))["body"])
         decision = requests.decision(item, action, by, text, arguments, owner)
-        await self._signal(item.run_id, partial(signals.decide, run_id=item.run_id, decision=decision))
-        return await self.get(item.run_id)
-
-    async def cancel(self, run_id: str, *, by: str | None = None, scope: Scope = ALL) -> Run:
-        await self._authorise(run_id, scope)
-        await self._signal(
-            run_id, partial(signals.send, run_id=run_id, event=RunStopped(by=by), live=True), urgent=True
+        once = requests.key(key, [item_id, by], [action, decision.text, decision.arguments, decision.owner])
+        return await self._signal(
+            item.run_id, partial(signals.decide, run_id=item.run_id, decision=decision), once
         )
-        return await self.get(run_id)
 
-    async def send(self, run_id: str, text: str, *, scope: Scope = ALL) -> Run:
+    async def cancel(
+        self, run_id: str, *, by: str | None = None, key: str | None = None, scope: Scope = ALL
+    ) -> Run:
+        await self._authorise(run_id, scope)
+        work = partial(signals.send, run_id=run_id, event=RunStopped(by=by), live=True)
+        return await self._signal(run_id, work, requests.key(key, [run_id, by], ["cancel"]))
+
+    async def send(self, run_id: str, text: str, *, key: str | None = None, scope: Scope = ALL) -> Run:
         """Add to a run under way. If it waits for the user to confirm something, this answers that."""
         run, text = await self.get(run_id, scope=scope), requests.text("message", text)
         if run.kind == "job":
             raise BadInput("A job takes no messages. Cancel it and start another.")
         if asked := [item for item in run.inbox if item.approver == "user"]:
             decision = requests.confirmation(asked[0].id, text, run.user)
-            await self._signal(run_id, partial(signals.decide, run_id=run_id, decision=decision))
+            work = partial(signals.decide, run_id=run_id, decision=decision)
         else:
-            await self._signal(
-                run_id, partial(signals.send, run_id=run_id, event=UserSent(text=text), live=True)
-            )
-        return await self.get(run_id)
+            work = partial(signals.send, run_id=run_id, event=UserSent(text=text), live=True)
+        return await self._signal(run_id, work, requests.key(key, [run_id], ["send", text]))
 
     async def feedback(
-        self, run_id: str, good: bool, text: str | None = None, *, by: str | None = None, scope: Scope = ALL
+        self,
+        run_id: str,
+        good: bool,
+        text: str | None = None,
+        *,
+        by: str | None = None,
+        key: str | None = None,
+        scope: Scope = ALL,
     ) -> Run:
         """A thumbs-down takes the run out of its user's memory, and opens an `audit` item."""
         run = await self.get(run_id, scope=scope)
@@ -215,18 +225,31 @@ class Records:
             if not good and not any(item.details.get("reason") == "feedback" for item in run.inbox):
                 await signals.send(sql, run_id, audit)
 
-        await self._signal(run_id, work, urgent=True)
-        return await self.get(run_id)
+        return await self._signal(
+            run_id, work, requests.key(key, [run_id, by], ["feedback", good, given.text])
+        )
 
-    async def fork(self, run_id: str, at: int, *, scope: Scope = ALL) -> Run:
+    async def fork(self, run_id: str, at: int, *, key: str | None = None, scope: Scope = ALL) -> Run:
         """Queue a new run that goes on from event number `at` of this one, under today's team."""
         made = await asyncio.to_thread(forks.fork, await self.past(run_id, scope=scope), at)
-        await self._signal(made.state.id, made.store)
-        return await self.get(made.state.id)
+        return await self._signal(made.state.id, made.store, requests.key(key, [run_id], ["fork", at]))
 
-    async def _signal(self, run_id: str, work: Work[None], *, urgent: bool = False) -> None:
-        await self.database.write(work)
+    async def _signal(self, run_id: str, work: Work[None], key: Key | None = None) -> Run:
+        """The run is read in the same transaction, so no error can come after the signal is stored."""
+
+        async def store(sql: Sql) -> str:
+            await work(sql)
+            return run_id
+
+        async def store_and_read(sql: Sql) -> Stored:
+            return await Stored.read(sql, await runs.once(sql, key, store), ALL)
+
+        return await (await self._change(store_and_read)).view()
+
+    async def _change(self, work: Work[Stored]) -> Stored:
+        stored = await self.database.write(work)
         self.feeds.inbox_changed()
+        return stored
 
     # Deleting
 
@@ -255,38 +278,10 @@ class Records:
         elif not scope.covers(feed.journal.state.started):
             raise runs.no_such_run(run_id)
 
-    async def _look_up(self, run_id: str, scope: Scope) -> tuple[Run, bool]:
-        """The run as it is on disk, and whether it is at rest."""
+    async def _look_up(self, run_id: str, scope: Scope) -> Stored:
+        return await self.database.read(lambda sql: Stored.read(sql, run_id, self._within(scope)))
 
-        async def read(sql: Sql) -> tuple[Row, list[bytes], list[Row]]:
-            row = await runs.find(sql, run_id, self._within(scope))
-            return (
-                row,
-                await runs.bodies(sql, run_id) if row["stale"] else [],
-                await signals.items_of(sql, run_id),
-            )
-
-        row, bodies, items = await self.database.read(read)
-        if row["stale"] and not bodies:
-            raise NotFound(f"Run {run_id} has been erased.")
-        run = view(await restore(bodies)) if bodies else decode(Run, row["snapshot"])
-        # The journal may not have caught up with a decision yet.
-        run.inbox = [decode(Item, item["body"]) for item in items]
-        if run.status not in ENDED and row["status"] not in ENDED:
-            _set_status(run, row["status"])
-        resting = row["status"] == run.status and run.status in (*ENDED, RunStatus.WAITING)
-        return run, resting and not row["runnable"] and not (
-            run.status in ENDED and row["holder"] and row["stale"]
+    async def _find_item(self, item_id: str, approver: Approver | None, scope: Scope) -> Row:
+        return await self.database.read(
+            lambda sql: signals.find_item(sql, item_id, self._within(scope), approver)
         )
-
-
-def _listed(row: Row) -> Run:
-    run = decode(Run, row["snapshot"])
-    _set_status(run, row["status"])
-    return run
-
-
-def _set_status(run: Run, status: str) -> None:
-    run.status = RunStatus(status)
-    if run.status in (RunStatus.QUEUED, RunStatus.RUNNING):
-        run.answer = None

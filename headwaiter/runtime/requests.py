@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -11,6 +12,8 @@ from headwaiter.journal.journal import now
 from headwaiter.protocol.events import InboxResolved
 from headwaiter.protocol.inbox import Action, Item
 from headwaiter.schemas import Validator
+from headwaiter.storage.ids import digest
+from headwaiter.storage.runs import Key
 
 LONGEST_TEXT = 200_000
 LONGEST_NAME = 256
@@ -47,6 +50,11 @@ def name(what: str, value: str | None) -> str | None:
     ):
         raise BadInput(f"The {what} must be a string of 1 to {LONGEST_NAME} printable characters.")
     return value
+
+
+def key(given: str | None, owner: Sequence[object], request: Sequence[object]) -> Key | None:
+    """The same key is another key for another `owner`."""
+    return Key(digest(*owner, given), digest(*request)) if name("idempotency key", given) else None
 
 
 def json_object(what: str, value: object) -> dict[str, Any]:

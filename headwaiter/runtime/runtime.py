@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -19,11 +20,13 @@ from headwaiter.runtime.floor import Floor
 from headwaiter.runtime.health import keep_watch
 from headwaiter.runtime.jobs import Jobs
 from headwaiter.runtime.notify import Notifier, tell_all
-from headwaiter.runtime.records import Records
+from headwaiter.runtime.records import ALL, Records
+from headwaiter.runtime.stored import Stored
 from headwaiter.runtime.sweeper import Sweeper
 from headwaiter.storage import index, runs, signals, threads
-from headwaiter.storage.database import Sql, Work
-from headwaiter.storage.ids import digest, new_id
+from headwaiter.storage.database import Row, Sql, Work
+from headwaiter.storage.ids import new_id
+from headwaiter.storage.runs import Key
 from headwaiter.supervisor.loop import Supervisor
 from headwaiter.telemetry.telemetry import Telemetry
 
@@ -136,7 +139,7 @@ class Runtime(Records):
             traceparent=traceparent,
             history=list(history),
         )
-        return await self.accept(started, requests.name("idempotency key", key))
+        return await self.accept(started, key)
 
     async def accept(
         self, started: RunStarted, key: str | None = None, also: Work[object] | None = None
@@ -146,53 +149,43 @@ class Runtime(Records):
             raise Unavailable(self.trouble)
         started.run_id, started.seq, started.at = started.run_id or new_id("run"), 1, now()
         started.version = self.supervisor.version
-        state = fold([started])
-        shown, run_id = view(state), state.id
+        once = requests.key(
+            key,
+            [started.tenant, started.team, started.user],
+            [started.goal, started.thread, started.context, started.priority, started.job],
+        )
+        return await self.floor.errand(self._seat(fold([started]), once, also))
 
-        async def store(holder: str | None) -> bool:
-            nonlocal run_id
+    async def _seat(self, state: State, key: Key | None, also: Work[object] | None) -> Run:
+        """The request may turn out to belong to an earlier run: by its key, or as a user's confirmation."""
+
+        async def store(sql: Sql) -> Stored | None:
+            run_id = await runs.once(sql, key, lambda sql: self._store(sql, state.started, row, also))
+            return None if run_id == state.id else await Stored.read(sql, run_id, ALL)
+
+        with self.floor.place_for(state) as holder:
             row = index.new_run(state, holder)
-            run_id = await self.database.write(lambda sql: self._store(sql, state, row, key, also))
-            shown.status = RunStatus(row["status"])
-            self.floor.welcome(row["lane"])
-            return run_id == state.id
+            earlier = await self.database.write(store)
+        if earlier:
+            await self.floor.signal(earlier.row["id"], earlier.row["lane"])
+            return await earlier.view()
+        self.floor.seat(state, holder)
+        return replace(view(state), status=RunStatus(row["status"]))
 
-        await self.floor.errand(self.floor.seat(state, store))
-        if run_id == state.id:
-            return shown
-        await self._signalled(run_id, urgent=False)
-        return await self.get(run_id)
-
-    async def _store(
-        self, sql: Sql, state: State, row: dict[str, Any], key: str | None, also: Work[object] | None
-    ) -> str:
-        """The id of the run that the request belongs to, which may be an earlier one."""
-        started, run_id = state.started, state.id
-        if key:
-            key = digest(started.tenant, started.team, started.user, key)
-            request = digest(started.goal, started.thread, started.context, started.priority, started.job)
-            if earlier := await runs.recall_key(sql, key, request):
-                return earlier
+    async def _store(self, sql: Sql, started: RunStarted, row: Row, also: Work[object] | None) -> str:
         if started.thread and (asked := await signals.confirmation(sql, row["lane"])):
-            run_id = asked["run_id"]
-            await signals.decide(sql, run_id, requests.confirmation(asked["id"], started.goal, started.user))
-        else:
-            if (
-                not row["holder"]
-                and await runs.queue_length(sql, started.team, started.tenant) >= self._queue + self._room()
-            ):
-                raise Busy(f"{self._queue:,} runs are already queued. Try again shortly.")
-            await runs.insert(sql, row, [started])
-            if started.thread and started.history and Stage.GUARD not in self.supervisor.stages:
-                await threads.begin(sql, row["lane"], started.history)
-            if also:
-                await also(sql)
-        if key:
-            await runs.keep_key(sql, key, request, run_id)
-        return run_id
-
-    def _room(self) -> int:
-        return max(0, self._concurrency - len(self.floor.held))
+            answer = requests.confirmation(asked["id"], started.goal, started.user)
+            await signals.decide(sql, asked["run_id"], answer)
+            return str(asked["run_id"])
+        room = self._queue + max(0, self._concurrency - len(self.floor.held))
+        if not row["holder"] and await runs.queue_length(sql, started.team, started.tenant) >= room:
+            raise Busy(f"{self._queue:,} runs are already queued. Try again shortly.")
+        await runs.insert(sql, row, [started])
+        if started.thread and started.history and Stage.GUARD not in self.supervisor.stages:
+            await threads.begin(sql, row["lane"], started.history)
+        if also:
+            await also(sql)
+        return started.run_id
 
     async def advance(self, run_id: str) -> None:
         """Claim this run, if it can go on and nobody holds it, and return when it has been let go."""
@@ -207,22 +200,13 @@ class Runtime(Records):
         await self.floor.idle()
         return [await self.get(run_id) for run_id in claimed]
 
-    async def _signal(self, run_id: str, work: Work[None], *, urgent: bool = False) -> None:
-        async def store_and_tell() -> None:
-            await super(Runtime, self)._signal(run_id, work)
-            await self._signalled(run_id, urgent=urgent)
+    async def _change(self, work: Work[Stored]) -> Stored:
+        async def store_and_tell() -> Stored:
+            stored = await Records._change(self, work)
+            await self.floor.signal(stored.row["id"], stored.row["lane"])
+            return stored
 
-        await self.floor.errand(store_and_tell())
-
-    async def _signalled(self, run_id: str, *, urgent: bool) -> None:
-        """An urgent signal, such as a cancellation, starts no work, so it does not wait for room."""
-        if self.floor.lanes is not None:
-            self.floor.welcome(
-                (await self.database.read(lambda sql: runs.find(sql, run_id, runs.Scope())))["lane"]
-            )
-        self.floor.signal(run_id)
-        if urgent and self._concurrency and run_id not in self.floor.held:
-            await self.floor.claim(run_id)
+        return await self.floor.errand(store_and_tell())
 
 
 def _in_background(stack: AsyncExitStack, work: Callable[[], Any]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from headwaiter.errors import Conflict, Unavailable
+from headwaiter.errors import Conflict, NotFound, Unavailable
 from headwaiter.journal.inbox import LONGEST_RETRY_SECONDS
 from headwaiter.journal.journal import now
 from headwaiter.protocol.events import InboxResolved, RunStopped
@@ -21,7 +21,7 @@ _SETTLE_SECONDS = 2
 
 class Sweeper:
     def __init__(
-        self, database: Database, team: str, signal: Callable[[str, Work[None]], Awaitable[None]]
+        self, database: Database, team: str, signal: Callable[[str, Work[None]], Awaitable[object]]
     ) -> None:
         self._database, self._team, self._signal = database, team, signal
         self._recovered_at = 0.0
@@ -52,7 +52,7 @@ class Sweeper:
         await asyncio.gather(*(self._try(row["run_id"], signal) for row, signal in work.values()))
 
     async def _try(self, run_id: str, work: Work[None]) -> None:
-        with suppress(Conflict):  # A person, or another process, got there first.
+        with suppress(Conflict, NotFound):  # A person or another process got there first, or erased it.
             await self._signal(run_id, work)
 
 

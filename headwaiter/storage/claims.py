@@ -53,6 +53,10 @@ class Holder:
         await self._database.interject(statement("renew_lease", holder=self.id, seconds=LEASE_SECONDS))
         self.safe_until = asked + LEASE_SECONDS * 0.9
 
+    @property
+    def should_renew(self) -> bool:
+        return self.safe_until - time.monotonic() < LEASE_SECONDS * 2 / 3
+
     async def leave(self) -> None:
         await self._database.write(statement("drop_holder", holder=self.id))
 

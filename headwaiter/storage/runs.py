@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
 from headwaiter.errors import BadInput, NotFound
 from headwaiter.protocol.events import Event, RunStarted
-from headwaiter.storage.database import Row, Sql
+from headwaiter.storage.database import Row, Sql, Work
 from headwaiter.storage.ids import first_id
 from headwaiter.storage.index import searchable
 
@@ -93,8 +93,25 @@ async def bodies(sql: Sql, run_id: str, after: int = 0, limit: int = 2**31 - 1) 
     return [b'{"run_id":%b,"seq":%d,%b' % (run, row["seq"], row["body"][1:]) for row in rows]
 
 
+class Key(NamedTuple):
+    """An idempotency key with its owner, and the request that it came with. Both are hashed."""
+
+    id: str
+    request: str
+
+
+async def once(sql: Sql, key: Key | None, work: Work[str]) -> str:
+    """Do work that returns a run's id, unless it was done under this key before."""
+    if key and (earlier := await recall_key(sql, *key)):
+        return earlier
+    run_id = await work(sql)
+    if key:
+        await keep_key(sql, *key, run_id)
+    return run_id
+
+
 async def recall_key(sql: Sql, key: str, request: str) -> str | None:
-    """The run that this idempotency key already started or answered."""
+    """The run that this idempotency key already started or signalled."""
     await sql("lock_lane", lane=key)
     for row in await sql("idempotency_key", id=key):
         if row["request"] != request:

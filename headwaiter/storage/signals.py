@@ -5,7 +5,9 @@ import time
 import orjson
 
 from headwaiter.errors import Conflict, NotFound
+from headwaiter.protocol.codec import decode_event
 from headwaiter.protocol.events import Event, FeedbackGiven, InboxResolved, RunStopped
+from headwaiter.protocol.inbox import Action
 from headwaiter.storage.database import Row, Sql
 from headwaiter.storage.ids import new_id
 from headwaiter.storage.runs import Scope, storable
@@ -23,6 +25,17 @@ async def send(sql: Sql, run_id: str, event: Event, *, live: bool = False) -> No
 
 async def pending(sql: Sql, run_id: str) -> list[Row]:
     return await sql("signals", run_id=run_id)
+
+
+async def start_no_work(sql: Sql, run_id: str) -> bool:
+    """Whether signals are pending that stop the run, or that have come after its end."""
+    for row in await sql("signals_with_end", run_id=run_id):
+        match decode_event(row["body"]):
+            case RunStopped() | InboxResolved(action=Action.CANCEL):
+                return True
+            case _ if row["finished_at"]:
+                return True
+    return False
 
 
 async def decide(sql: Sql, run_id: str, decision: InboxResolved) -> None:
@@ -56,6 +69,11 @@ async def open_items(
     return await sql(
         "items", approver=approver, kind=kind, after=storable(after), limit=limit, **scope.filters
     )
+
+
+async def count_open(sql: Sql, scope: Scope) -> int:
+    """The items that wait for a reviewer."""
+    return int((await sql("count_items", **scope.filters))[0]["open"])
 
 
 async def items_of(sql: Sql, run_id: str) -> list[Row]:

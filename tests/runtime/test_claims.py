@@ -12,8 +12,7 @@ from tests.bank import PAY, events_of, forever, solo, until
 
 
 async def test_a_slow_healthy_step_outlasts_many_leases_and_is_not_started_again(bank, db, monkeypatch):
-    for module in ("storage.claims", "runtime.floor"):
-        monkeypatch.setattr(f"headwaiter.{module}.LEASE_SECONDS", 3)
+    monkeypatch.setattr("headwaiter.storage.claims.LEASE_SECONDS", 3)
     monkeypatch.setattr("headwaiter.runtime.floor.TICK_SECONDS", 0.05)
     team = solo(
         ScriptedModel(clerk=PAY), bank.refund(lambda: asyncio.sleep(4), approval=False, idempotent=True)

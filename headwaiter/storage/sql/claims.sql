@@ -68,6 +68,9 @@ RETURNING id
 -- name: signals
 SELECT id, body FROM signals WHERE run_id = :run_id ORDER BY id
 
+-- name: signals_with_end
+SELECT body, finished_at FROM signals JOIN runs ON runs.id = run_id WHERE run_id = :run_id
+
 -- name: drop_signal
 DELETE FROM signals WHERE run_id = :run_id AND id = :id
 

@@ -26,6 +26,13 @@ WHERE is_open = 1 AND approver = :approver AND place > :after
   AND kind = :kind -- if kind
 ORDER BY place LIMIT :limit
 
+-- name: count_items
+SELECT count(*) AS open FROM inbox
+WHERE is_open = 1 AND approver = 'reviewer'
+  AND team = :team -- if team
+  AND tenant = :tenant -- if tenant
+  AND user_id = :user -- if user
+
 -- name: open_items_of_run
 SELECT id, body FROM inbox WHERE run_id = :run_id AND is_open = 1 ORDER BY id
 

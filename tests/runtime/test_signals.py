@@ -1,0 +1,101 @@
+"""Decisions, messages, cancellations, feedback and forks: stored once, however often they are sent."""
+
+import asyncio
+
+import pytest
+
+from headwaiter import Runtime
+from headwaiter.errors import BadInput, Conflict, Unavailable
+from headwaiter.runtime.records import Records
+from headwaiter.testing import ScriptedModel, call, finish
+from tests.bank import PAY, events_of, forever, solo, until
+
+# Each request, and the event that it leaves.
+SIGNALS = {
+    "inbox.resolved": lambda to, run, **key: to.resolve(run.inbox[0].id, "approve", **key),
+    "user.sent": lambda to, run, **key: to.send(run.id, "Be quick.", **key),
+    "run.stopped": lambda to, run, **key: to.cancel(run.id, **key),
+}
+
+
+@pytest.mark.parametrize("type", SIGNALS)
+async def test_a_signal_that_is_sent_again_with_its_key_is_stored_once(bank, db, type):
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund()), db) as runtime, Records(db) as other:
+        run = await runtime.run("Refund A1")
+        await asyncio.gather(*(SIGNALS[type](to, run, key="k") for to in (runtime, other)))
+        settled = await runtime.wait(run.id)
+        assert await SIGNALS[type](other, run, key="k") == settled
+        assert len(await events_of(runtime, run, type)) == 1
+
+
+async def test_feedback_and_a_fork_that_are_sent_again_with_their_keys_are_stored_once():
+    async with Runtime(solo(ScriptedModel(finish("Hello.")))) as runtime:
+        run = await runtime.run("Hi")
+        for _ in range(2):
+            await runtime.feedback(run.id, False, key="thumb")
+        await runtime.wait(run.id)
+        assert len(await events_of(runtime, run, "feedback")) == 1
+        assert len({(await runtime.fork(run.id, 1, key="fork")).id for _ in range(2)}) == 1
+        assert len(await runtime.runs()) == 2
+
+
+async def test_a_yes_that_is_sent_again_with_its_key_does_not_confirm_the_next_call(bank):
+    steps = [call("refund", order_id=order, amount=1) for order in ("A1", "A2")]
+    async with Runtime(solo(ScriptedModel(clerk=steps), bank.refund(approver="user"))) as runtime:
+        run = await runtime.run("Refund both", user="ann")
+        for _ in range(2):
+            await runtime.send(run.id, "yes", key="k")
+            [asked] = (await runtime.wait(run.id)).inbox
+        assert (bank.paid, asked.details["arguments"]["order_id"]) == ([("A1", 1)], "A2")
+
+
+async def test_a_key_covers_one_request_of_one_sender_to_one_item(bank):
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund())) as runtime:
+        [first], [second] = [(await runtime.run("Refund A1")).inbox for _ in range(2)]
+        await runtime.resolve(first.id, "approve", key="k")
+        with pytest.raises(BadInput, match="another request"):
+            await runtime.resolve(first.id, "reject", text="No.", key="k")
+        for other in ({"key": "new"}, {"key": "k", "by": "bob"}, {}):
+            with pytest.raises(Conflict, match="already decided"):
+                await runtime.resolve(first.id, "approve", **other)
+        await runtime.resolve(second.id, "approve", key="k")
+        await runtime.drain()
+    assert len(bank.paid) == 2
+
+
+@pytest.mark.parametrize(
+    "ask", [*SIGNALS.values(), lambda to, run: to.start("yes", thread="t")], ids=[*SIGNALS, "confirmation"]
+)
+async def test_a_signal_that_was_stored_is_acknowledged_though_the_database_then_fails(bank, ask):
+    async def refuse(work):
+        raise Unavailable("The database has gone.")
+
+    async def write_and_go(work):
+        result = await write(work)
+        database.read = refuse
+        return result
+
+    team = solo(ScriptedModel(clerk=PAY), bank.refund(approver="user"))
+    async with Runtime(team, recover=False) as runtime:
+        run = await runtime.run("Refund A1", thread="t")
+        await runtime.drain()
+        database, write = runtime.database, runtime.database.write
+        database.write = write_and_go
+        answered = await ask(runtime, run)
+        del database.read, database.write
+    assert (answered.id, answered.status) == (run.id, "queued")
+
+
+async def test_what_starts_no_work_waits_for_no_room(bank):
+    model = ScriptedModel(lambda asked: forever() if "Hang" in asked.text else PAY)
+    async with Runtime(solo(model, bank.refund()), concurrency=1) as runtime:
+        stopped, dropped, approved = [await runtime.run("Refund A1") for _ in range(3)]
+        await until(runtime, (await runtime.start("Hang")).id, "model.started")
+
+        await runtime.resolve(approved.inbox[0].id, "approve")
+        await runtime.resolve(dropped.inbox[0].id, "cancel")
+        await runtime.cancel(stopped.id)
+        assert [(await runtime.wait(run.id)).status for run in (stopped, dropped)] == ["cancelled"] * 2
+        await runtime.feedback(stopped.id, False)
+        assert len((await runtime.wait(stopped.id)).inbox) == 1
+        assert ((await runtime.get(approved.id)).status, bank.paid) == ("queued", [])
