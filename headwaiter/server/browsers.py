@@ -28,10 +28,8 @@ DEFAULT_HEADERS = {
 
 def static_routes() -> list[web.RouteDef]:
     """Reads the files once, so that no request ever names a path on disk."""
-    files = {"/headwaiter.js": HERE / "headwaiter.js"}
-    if (HERE / "console" / "index.html").exists():
-        files["/"] = HERE / "console" / "index.html"
-        files |= {f"/{f.relative_to(HERE).as_posix()}": f for f in HERE.glob("console/**/*") if f.is_file()}
+    files = {"/": HERE / "console" / "index.html", "/headwaiter.js": HERE / "headwaiter.js"}
+    files |= {f"/{f.relative_to(HERE).as_posix()}": f for f in HERE.glob("console/**/*") if f.is_file()}
     # Python's own table: the system's may call JavaScript plain text.
     types = mimetypes.MimeTypes()
     return [

@@ -2,13 +2,19 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
+
+from headwaiter.errors import BadInput
 from headwaiter.runtime import requests
-from headwaiter.server.operation import REQUESTS, Call, Operation
+from headwaiter.server.fields import Context, Name
+from headwaiter.server.operation import Call
 from headwaiter.server.visibility import sees_all
 from headwaiter.storage import keys
 from headwaiter.storage.keys import Role
+
+Seconds = Annotated[int, Field(ge=1, le=86_400, description="Seconds.")]
 
 
 async def me(call: Call) -> object:
@@ -31,9 +37,7 @@ async def me(call: Call) -> object:
     }
 
 
-async def token(
-    call: Call, user: str, context: dict[str, Any] | None = None, expires_in: int = 3600
-) -> object:
+async def token(call: Call, user: Name, context: Context | None = None, expires_in: Seconds = 3600) -> object:
     """Make a short-lived token, with which a browser acts for one user alone."""
     caller, expires_at = call.caller, time.time() + expires_in
     requests.name("user", user)
@@ -46,7 +50,6 @@ async def token(
     return {"token": secret, "expires_at": datetime.fromtimestamp(expires_at, UTC)}
 
 
-OPERATIONS = [
-    Operation(me, "GET /v1/me", REQUESTS["nothing"], Role.TOKEN, op="me"),
-    Operation(token, "POST /v1/tokens", REQUESTS["token"], Role.CLIENT, op="token"),
-]
+async def auth(call: Call, key: str) -> object:
+    """A connection's first frame, which `websocket.py` takes itself. This is a second one."""
+    raise BadInput("This connection is already authenticated. Open another to use another key.")

@@ -7,25 +7,41 @@ of who is asking and what has been said.
 import time
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
 from aiohttp import web
+from pydantic import Field, WithJsonSchema
 
 from headwaiter.errors import BadInput, HeadwaiterError
 from headwaiter.protocol.events import Exchange, TextDelta, TextReset
 from headwaiter.protocol.markers import clip
 from headwaiter.protocol.views import Run
-from headwaiter.server import problems, sse
-from headwaiter.server.operation import REQUESTS, Call, Operation
+from headwaiter.server import problems
+from headwaiter.server.fields import Key
+from headwaiter.server.operation import Call
 from headwaiter.server.runs import acting_for, begin
+from headwaiter.server.streams import event_stream
 from headwaiter.storage import chats, runs
 from headwaiter.storage.database import Sql
 from headwaiter.storage.ids import digest, new_id
 from headwaiter.storage.index import TURN_LENGTH
-from headwaiter.storage.keys import Role
 from headwaiter.storage.threads import MOST_TURNS
 
+_PART = {
+    "type": "object",
+    "properties": {"type": {"const": "text"}, "text": {"type": "string"}},
+    "required": ["type", "text"],
+}
+_MESSAGE = {
+    "type": "object",
+    "properties": {
+        "role": {"type": "string"},
+        "content": {"type": ["string", "array", "null"], "items": _PART},
+    },
+    "required": ["role"],
+}
+Messages = Annotated[list[Annotated[dict[str, Any], WithJsonSchema(_MESSAGE)]], Field(min_length=1)]
 Said = tuple[str, str]
 """A message's role and text."""
 QUESTION_FIRST = "This needs your answer first. If your message still applies, send it again afterwards.\n\n"
@@ -54,7 +70,7 @@ class _Chat:
         await runtime.database.write(keep)
         return run
 
-    async def start(self, new_thread: str, **options: str) -> Run:
+    async def start(self, new_thread: str, **options: Any) -> Run:
         """The user's messages since the last reply are the goal."""
         ask = max((at + 1 for at, (role, _) in enumerate(self.said) if role == "assistant"), default=0)
         earlier, goal = self.said[:ask], "\n\n".join(text for role, text in self.said[ask:] if role == "user")
@@ -115,12 +131,13 @@ def _turns(said: list[Said]) -> list[Exchange]:
 
 async def chat(
     call: Call,
-    messages: list[dict[str, Any]],
+    messages: Messages,
     model: str = "",
     user: str = "",
     stream: bool = False,
     stream_options: dict[str, Any] | None = None,
-    key: str | None = None,
+    key: Key | None = None,
+    **unused: object,
 ) -> object:
     """Chat Completions. A question, a confirmation or the team's `waiting_reply` comes back as the reply."""
     talk = _Chat(call, acting_for(call.caller, user or None), list(map(_said, messages)))
@@ -157,7 +174,7 @@ async def _stream(talk: _Chat, run: Run, *, with_usage: bool) -> web.StreamRespo
         before, answer = f"{before}{answer}\n\n", ""
         await say(content="\n\n")
 
-    async with sse.stream(talk.call) as response, aclosing(runtime.events(run.id)) as updates:
+    async with event_stream(talk.call) as response, aclosing(runtime.events(run.id)) as updates:
         await say(role="assistant", content=before)
         async for update in updates:
             if isinstance(update, TextReset):
@@ -195,9 +212,3 @@ async def models(call: Call) -> object:
     """The team, listed as the one model."""
     team = {"id": call.runtime.team.name, "object": "model", "created": 0, "owned_by": "headwaiter"}
     return {"object": "list", "data": [team]}
-
-
-OPERATIONS = [
-    Operation(chat, "POST /v1/chat/completions", REQUESTS["chat"], Role.TOKEN),
-    Operation(models, "GET /v1/models", REQUESTS["nothing"], Role.TOKEN),
-]

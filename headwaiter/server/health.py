@@ -1,20 +1,26 @@
-"""The operations that show how things are going: metrics, health figures, traces and the audit log."""
+"""The operations that show how things are going: metrics, health, thresholds, traces and the audit log."""
 
 import asyncio
 import csv
 import io
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import astuple, fields
-from typing import Any
+from typing import Annotated
 
 from aiohttp import web
+from pydantic import Field
 
+from headwaiter.protocol.codec import to_json
 from headwaiter.runtime import audit
 from headwaiter.runtime.health import MOST_DAYS, days_ago, measure
-from headwaiter.server.operation import REQUESTS, Call, Operation, page
-from headwaiter.storage.keys import Role
+from headwaiter.server.fields import Cursor, Limit
+from headwaiter.server.operation import Call, page
+from headwaiter.server.streams import stream
+from headwaiter.supervisor.learning.calibration import Calibration
+from headwaiter.supervisor.learning.thresholds import AUDIT_SHARE, EARLY_AUDIT_SHARE
+
+Days = Annotated[float, Field(gt=0, le=MOST_DAYS)]
 
 TRACE_URL = "HEADWAITER_TRACE_URL"
 OPERATOR = "default"
@@ -28,9 +34,35 @@ async def metrics(call: Call) -> web.Response:
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
 
-async def health(call: Call, days: float = 7) -> object:
+async def health(call: Call, days: Days = 7) -> object:
     """The health figures of each version of the team, with their thresholds and a series over time."""
     return await measure(call.runtime.database, call.scope, days)
+
+
+async def calibration(call: Call) -> object:
+    """Each specialist's confidence threshold, and its error against the share of answers escalated."""
+    thresholds = call.runtime.supervisor.thresholds
+    fitted = await thresholds.fit(call.runtime.database, call.caller.tenant)
+    return {
+        "version": thresholds.version,
+        "max_error": thresholds.limits.max_error,
+        "min_confidence": thresholds.limits.min_confidence,
+        "audit_share": AUDIT_SHARE,
+        "specialists": [
+            {"owner": owner, **to_json(found), "summary": _summary(found)} for owner, found in fitted.items()
+        ],
+    }
+
+
+def _summary(found: Calibration) -> str:
+    if not found.learned:
+        return (
+            f"It keeps {found.threshold:g} for now, and needs at least {found.needs:,} more verdicts "
+            f"on confident answers. Until then {EARLY_AUDIT_SHARE:.0%} of those are audited."
+        )
+    if found.threshold > 1:
+        return f"{found.verdicts:,} verdicts show no threshold to be safe, so every answer goes to a person."
+    return f"Answers under {found.threshold:g} go to a person, as learned from {found.verdicts:,} verdicts."
 
 
 async def tracing(call: Call) -> object:
@@ -41,30 +73,26 @@ async def tracing(call: Call) -> object:
     return {"url": url if "{trace_id}" in url else url.rstrip("/") + "/trace/{trace_id}"}
 
 
-async def audit_log(call: Call, days: float = MOST_DAYS, after: str | None = None, limit: int = 50) -> object:
+async def audit_log(
+    call: Call, days: Days = MOST_DAYS, after: Cursor | None = None, limit: Limit = 50
+) -> object:
     """List writes and decisions, the newest run's first. A run's entries stay on one page."""
     found = await audit.page(call.runtime.database, call.scope, days_ago(days), after, limit)
     return page(found, found.next)
 
 
-async def audit_file(call: Call, days: float = MOST_DAYS) -> web.StreamResponse:
+async def audit_file(call: Call, days: Days = MOST_DAYS) -> web.StreamResponse:
     """All the writes and decisions, as a spreadsheet."""
-    since = days_ago(days)
-    response = web.StreamResponse(headers={"Content-Disposition": 'attachment; filename="audit.csv"'})
-    response.content_type, response.charset = "text/csv", "utf-8"
+    headers = {
+        "Content-Type": "text/csv; charset=utf-8",
+        "Content-Disposition": 'attachment; filename="audit.csv"',
+    }
     # Excel needs the byte order mark to read UTF-8.
-    header = "\ufeff" + ",".join(field.name for field in fields(audit.Entry)) + "\r\n"
-    with suppress(ConnectionResetError):
-        await response.prepare(call.request)
-        await response.write(header.encode())
-        try:
-            async for entries in audit.by_run(call.runtime.database, call.scope, since):
-                await response.write(await asyncio.to_thread(_as_csv, entries))
-        except BaseException:
-            # A file that stops short must not look whole.
-            if call.request.transport:
-                call.request.transport.abort()
-            raise
+    columns = "\ufeff" + ",".join(field.name for field in fields(audit.Entry)) + "\r\n"
+    async with stream(call, headers) as response:
+        await response.write(columns.encode())
+        async for entries in audit.by_run(call.runtime.database, call.scope, days_ago(days)):
+            await response.write(await asyncio.to_thread(_as_csv, entries))
     return response
 
 
@@ -76,20 +104,3 @@ def _as_csv(entries: Iterable[audit.Entry]) -> bytes:
         at, *rest = astuple(entry)
         csv.writer(file).writerow([at.isoformat(), *(defuse(as_text(cell)) for cell in rest)])
     return file.getvalue().encode()
-
-
-_DAYS = {"days": {"type": "number", "exclusiveMinimum": 0, "maximum": MOST_DAYS}}
-_PAGING = {name: REQUESTS["inbox"]["properties"][name] for name in ("after", "limit")}
-
-
-def _taking(properties: dict[str, Any]) -> dict[str, Any]:
-    return {**REQUESTS["nothing"], "properties": properties}
-
-
-OPERATIONS = [
-    Operation(metrics, "GET /metrics", REQUESTS["nothing"], Role.ADMIN, returns="text/plain"),
-    Operation(health, "GET /v1/health", _taking(_DAYS), Role.REVIEWER),
-    Operation(tracing, "GET /v1/tracing", REQUESTS["nothing"], Role.REVIEWER),
-    Operation(audit_log, "GET /v1/audit", _taking(_DAYS | _PAGING), Role.REVIEWER),
-    Operation(audit_file, "GET /v1/audit.csv", _taking(_DAYS), Role.REVIEWER, returns="text/csv"),
-]

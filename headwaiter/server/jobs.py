@@ -2,22 +2,26 @@
 
 import asyncio
 import tempfile
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
+from pydantic import WithJsonSchema
 
 from headwaiter.batch.order import FORMATS, Correction, Job, Order, Upload
-from headwaiter.errors import BadInput, Busy, Unavailable
+from headwaiter.errors import BadInput
+from headwaiter.server.fields import Cursor, Index, Key, Limit, Name, Wait, one_of
 from headwaiter.server.http import BODY_SECONDS
-from headwaiter.server.operation import REQUESTS, Call, Operation, page
+from headwaiter.server.operation import Call, page
 from headwaiter.server.problems import Malformed, TooLarge
+from headwaiter.server.streams import stream
 from headwaiter.server.visibility import sees_all
-from headwaiter.storage.keys import Role
+
+if TYPE_CHECKING:
+    from headwaiter.batch.results import Results
 
 # The readers' own limit is checked again once the file is in hand.
 LARGEST_FILE = 200 * 2**20
@@ -34,11 +38,29 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "agreement": {"type": "number", "minimum": 0.5, "maximum": 1, "default": 0.98},
     "max_cost": {"type": "number", "exclusiveMinimum": 0, "description": "By default twice the estimate."},
 }
+UPLOAD = {
+    "type": "object",
+    "properties": OPTIONS
+    | {name: {"type": "string", "format": "binary", "description": about} for name, about in FILES.items()},
+    "required": ["file"],
+    "additionalProperties": False,
+}
+_CORRECTION = {
+    "type": "object",
+    "properties": {
+        "row": {"type": "integer", "minimum": 0, "maximum": 2**31 - 1},
+        "label": {"type": "string", "minLength": 1, "maxLength": 256},
+        "severity": {"enum": ["low", "medium", "high", "critical", None]},
+    },
+    "required": ["row", "label"],
+    "additionalProperties": False,
+}
+Corrections = list[Annotated[dict[str, Any], WithJsonSchema(_CORRECTION)]]
 # The report carries its own styles, and needs nothing else.
 REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 
 
-async def start_job(call: Call, key: str | None = None, wait: float = 0) -> object:
+async def start_job(call: Call, key: Key | None = None, wait: Wait = 0) -> object:
     """Start a job that labels a table."""
     jobs = call.runtime.jobs
     intake = await jobs.take_in(await _read_order(call.request), call.caller.tenant)
@@ -92,126 +114,79 @@ def _value(name: str, filename: str | None, data: bytes) -> Upload | str | float
         raise BadInput(f"The field {name} must be a number, such as 0.98.") from None
 
 
-async def get_job(call: Call, job_id: str, wait: float = 0) -> object:
+async def get_job(call: Call, job_id: Name, wait: Wait = 0) -> object:
     """Read a job."""
-    return await _shown(call, await call.runtime.jobs.get(job_id, scope=call.caller.scope), wait)
+    return await _shown(call, await call.runtime.jobs.get(job_id, scope=call.scope), wait)
 
 
 async def _shown(call: Call, job: Job, wait: float = 0) -> Job:
-    if wait:
-        with suppress(Unavailable, Busy):
-            async with call.gate.stay(call.caller):
-                job = await call.runtime.jobs.wait(job.id, wait)
+    job = await call.waited(wait, lambda: call.runtime.jobs.wait(job.id, wait), job)
     return job if sees_all(call.caller) else replace(job, inbox=[])
 
 
-async def jobs(call: Call, **paging: Any) -> object:
+async def jobs(call: Call, after: Cursor | None = None, limit: Limit = 50) -> object:
     """List jobs, newest first."""
-    found = await call.runtime.jobs.list(**paging, scope=call.caller.scope)
+    found = await call.runtime.jobs.list(after=after, limit=limit, scope=call.scope)
     return page([await _shown(call, job) for job in found], found.next)
 
 
-async def job_rows(call: Call, job_id: str, **filters: Any) -> object:
+async def _results(call: Call, job_id: str) -> "Results":
+    return await call.runtime.jobs.results(job_id, scope=call.scope)
+
+
+async def job_rows(
+    call: Call,
+    job_id: Name,
+    needs_review: bool | None = None,
+    label: Name | None = None,
+    after: Index = 0,
+    limit: Limit = 100,
+) -> object:
     """List a finished job's rows, in order."""
-    found = await (await call.runtime.jobs.results(job_id, scope=call.caller.scope)).rows(**filters)
+    results = await _results(call, job_id)
+    found = await results.rows(needs_review=needs_review, label=label, after=after, limit=limit)
     return page(found, found.next)
 
 
-async def correct_rows(call: Call, job_id: str, rows: list[dict[str, Any]]) -> object:
+async def correct_rows(call: Call, job_id: Name, rows: Corrections) -> object:
     """Give rows a person's label. It teaches later jobs, and none overrules it."""
-    results = await call.runtime.jobs.results(job_id, scope=call.caller.scope)
+    results = await _results(call, job_id)
     fixes = [Correction(int(fix["row"]), fix["label"], fix.get("severity")) for fix in rows]
     return page(await results.correct(fixes), None)
 
 
-async def job_report(call: Call, job_id: str) -> object:
+async def job_report(call: Call, job_id: Name) -> object:
     """A finished job's report, as one self-contained page."""
-    report = await (await call.runtime.jobs.results(job_id, scope=call.caller.scope)).report()
+    report = await (await _results(call, job_id)).report()
     return web.Response(
         text=report, content_type="text/html", headers={"Content-Security-Policy": REPORT_POLICY}
     )
 
 
-async def job_summary(call: Call, job_id: str) -> object:
+async def job_summary(call: Call, job_id: Name) -> object:
     """The figures of a finished job's report."""
-    summary = await (await call.runtime.jobs.results(job_id, scope=call.caller.scope)).summary()
+    summary = await (await _results(call, job_id)).summary()
     return summary.model_dump(mode="json")
 
 
-async def job_labels(call: Call, job_id: str) -> object:
+async def job_labels(call: Call, job_id: Name) -> object:
     """A finished job's labels, given or proposed, as a label file for the next one."""
-    text = await (await call.runtime.jobs.results(job_id, scope=call.caller.scope)).label_file()
+    text = await (await _results(call, job_id)).label_file()
     return web.Response(text=text, content_type="application/yaml")
 
 
-async def job_output(call: Call, job_id: str, format: str = "csv") -> object:
+async def job_output(call: Call, job_id: Name, format: Annotated[str, one_of(FORMATS)] = "csv") -> object:
     """A finished job's labelled table, as a download."""
-    results = await call.runtime.jobs.results(job_id, scope=call.caller.scope)
+    results = await _results(call, job_id)
     name = quote(f"{Path(results.settings.name).stem}.labelled.{format}", safe="")
-    response = web.StreamResponse(headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"})
-    response.content_type = FORMATS[format]
+    headers = {"Content-Type": FORMATS[format], "Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
     folder = await asyncio.to_thread(tempfile.TemporaryDirectory)
     try:
         await results.write(path := Path(folder.name, f"output.{format}"))
-        await response.prepare(call.request)
-        with await asyncio.to_thread(path.open, "rb") as file, suppress(ConnectionResetError):
-            while chunk := await asyncio.to_thread(file.read, 2**18):
-                await response.write(chunk)
+        async with stream(call, headers) as response:
+            with await asyncio.to_thread(path.open, "rb") as file:
+                while chunk := await asyncio.to_thread(file.read, 2**18):
+                    await response.write(chunk)
     finally:
         await asyncio.to_thread(folder.cleanup)
     return response
-
-
-def _object(*required: str, **properties: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*required],
-        "additionalProperties": False,
-    }
-
-
-def _of_a_job(*required: str, **properties: Any) -> dict[str, Any]:
-    job_id = {"type": "string", "minLength": 1, "maxLength": 256}
-    return _object("job_id", *required, job_id=job_id, **properties)
-
-
-_JOB = "/v1/jobs/{job_id}"
-_START, _LIST = REQUESTS["start"]["properties"], REQUESTS["runs"]["properties"]
-_LABEL = {"type": "string", "minLength": 1, "maxLength": 256}
-_ROW = {"type": "integer", "minimum": 0, "maximum": 2**31 - 1}
-_SEVERITY = {"enum": ["low", "medium", "high", "critical", None]}
-_CORRECTIONS = {"type": "array", "items": _object("row", "label", row=_ROW, label=_LABEL, severity=_SEVERITY)}
-_ROWS = _of_a_job(
-    needs_review={"type": "boolean"}, label=_LABEL, after=_ROW, limit=_LIST["limit"] | {"default": 100}
-)
-_UPLOAD = _object(
-    "file",
-    **{name: {"type": "string", "format": "binary", "description": about} for name, about in FILES.items()},
-    **OPTIONS,
-)
-
-OPERATIONS = [
-    Operation(
-        start_job,
-        "POST /v1/jobs",
-        _object(key=_START["key"], wait=_START["wait"]),
-        Role.CLIENT,
-        status=202,
-        upload=_UPLOAD,
-    ),
-    Operation(jobs, "GET /v1/jobs", _object(after=_LIST["after"], limit=_LIST["limit"]), Role.CLIENT),
-    Operation(get_job, f"GET {_JOB}", _of_a_job(wait=_START["wait"]), Role.CLIENT),
-    Operation(job_rows, f"GET {_JOB}/rows", _ROWS, Role.CLIENT),
-    Operation(correct_rows, f"POST {_JOB}/rows", _of_a_job("rows", rows=_CORRECTIONS), Role.CLIENT),
-    Operation(job_report, f"GET {_JOB}/report", _of_a_job(), Role.CLIENT, returns="text/html"),
-    Operation(job_summary, f"GET {_JOB}/summary", _of_a_job(), Role.CLIENT),
-    Operation(job_labels, f"GET {_JOB}/labels", _of_a_job(), Role.CLIENT, returns="application/yaml"),
-    Operation(
-        job_output,
-        f"GET {_JOB}/output",
-        _of_a_job(format={"enum": [*FORMATS]}),
-        Role.CLIENT,
-        returns="*/*",
-    ),
-]

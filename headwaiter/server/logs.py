@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from queue import SimpleQueue
 
 import orjson
+from aiohttp.http import HttpProcessingError
 
 from headwaiter.protocol.events import Event, InboxOpened, RunFinished, RunStarted
 from headwaiter.protocol.redaction import Redactor, secrets_in
@@ -68,6 +69,11 @@ def _log_milestones(state: State, events: list[Event]) -> None:
             log.info(event.type, extra=facts)
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs an error for each request that is not valid HTTP, which anyone can send."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
 class _Outlet(logging.Handler):
     """A thread writes to standard error, so a reader that stalls holds up neither a run nor the exit."""
 
@@ -97,6 +103,7 @@ def json_logs(level: str) -> Iterator[JsonLines]:
     outlet.setFormatter(lines)
     logging.basicConfig(handlers=[outlet], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     log.handlers.clear()
     log.propagate = True
     log.setLevel(level.upper())

@@ -1,4 +1,4 @@
-"""The OpenAPI document, from the table of operations and the published schemas."""
+"""The OpenAPI document and the requests' schema, from the table of operations and the published schemas."""
 
 import inspect
 from collections.abc import Iterable
@@ -40,6 +40,16 @@ def document(operations: Iterable[Operation]) -> dict[str, Any]:
     }
 
 
+def requests_schema(operations: Iterable[Operation]) -> dict[str, Any]:
+    """It has the WebSocket's operations too, which OpenAPI has no place for."""
+    return {
+        "$schema": SCHEMAS["run"]["$schema"],
+        "title": "Requests",
+        "description": "The fields of each request, over HTTP or a WebSocket. A null counts as left out.",
+        "$defs": {operation.perform.__name__: operation.takes for operation in operations},
+    }
+
+
 def _components() -> dict[str, Any]:
     """Generators look for every named schema in one flat list."""
     components: dict[str, Any] = {}
@@ -51,7 +61,7 @@ def _components() -> dict[str, Any]:
 
 
 def _describe(operation: Operation, method: str, path: str) -> dict[str, Any]:
-    required = operation.takes.get("required", [])
+    required = operation.takes["required"]
     parameters, body = [], {}
     for name, schema in operation.takes["properties"].items():
         if name in HEADERS:

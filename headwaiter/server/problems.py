@@ -47,16 +47,20 @@ def parse(body: bytes | str) -> dict[str, Any]:
         raise Malformed(f"This is not JSON: {error}.") from None
     if not isinstance(value, dict):
         raise Malformed("Send a JSON object.")
-    level: list[Any] = [value]
+    return value
+
+
+def check_limits(fields: dict[str, Any]) -> None:
+    level: list[Any] = [fields]
     for _ in range(DEEPEST_JSON):
-        level = [
-            inner
-            for outer in level
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-            if isinstance(inner, dict | list)
+        values = [
+            inner for outer in level for inner in (outer.values() if isinstance(outer, dict) else outer)
         ]
-        if not level:
-            return value
+        # The parser has rounded a whole number this large, which may have been an id.
+        if any(isinstance(value, float) and abs(value) >= 2**63 for value in values):
+            raise Malformed("A number here does not fit in 64 bits. Send it as a string.")
+        if not (level := [value for value in values if isinstance(value, dict | list)]):
+            return
     raise Malformed(f"This JSON is nested more than {DEEPEST_JSON} deep. Flatten it.")
 
 

@@ -74,15 +74,13 @@ async def show_update(call: Call, update: events.Update) -> object:
         case events.InboxOpened(item=item):
             return shown | {"item": show_item(call.caller, item)} if item.approver == "user" else None
         case events.InboxResolved(item_id=id) | events.InboxWithdrawn(item_id=id):
-            return shown if await _is_confirmation(call, id) else None
+            return shown if await is_confirmation(call, id) else None
     return shown
 
 
-async def _is_confirmation(call: Call, item_id: str) -> bool:
+async def is_confirmation(call: Call, item_id: str) -> bool:
     try:
-        await call.runtime.database.read(
-            lambda sql: signals.find_item(sql, item_id, call.caller.scope, "user")
-        )
+        await call.runtime.database.read(lambda sql: signals.find_item(sql, item_id, call.scope, "user"))
     except NotFound:
         return False
     return True

@@ -1,29 +1,25 @@
-"""Many runs on one connection.
-
-Each subscription is a task that reads from its own cursor and waits for the socket to drain. So a slow
-reader holds up only itself, and nothing queues for it.
-"""
+"""Turns a WebSocket's frames into operations, many at once, and their results into frames."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Coroutine, Mapping
-from contextlib import aclosing, suppress
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import orjson
-from aiohttp import WSCloseCode, WSMsgType, web
+from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
 
 from headwaiter.errors import BadInput, Busy, HeadwaiterError, Unauthorized
 from headwaiter.runtime.runtime import Runtime
-from headwaiter.server import inbox, problems, runs
+from headwaiter.server import problems
 from headwaiter.server.gate import Gate
 from headwaiter.server.http import Respond, bearer
-from headwaiter.server.operation import REQUESTS, Call, Operation
-from headwaiter.server.visibility import show_run, show_update
-from headwaiter.storage.keys import Caller, Role
+from headwaiter.server.operation import Call, Operation
+from headwaiter.server.subscriptions import Subscriptions
+from headwaiter.storage.keys import Caller
 
 AUTH_SECONDS = 5
 HEARTBEAT_SECONDS = 30
-MOST_SUBSCRIPTIONS = 1000
 MOST_WAITS = 1000
 REQUESTS_AT_ONCE = 64
 CLOSE_SECONDS = 2
@@ -32,7 +28,8 @@ CLOSE_CODES = {
     "busy": WSCloseCode.TRY_AGAIN_LATER,
     "unavailable": WSCloseCode.SERVICE_RESTART,
 }
-_INBOX = "inbox"
+IN_ORDER = ("subscribe", "unsubscribe", "watch_inbox")
+"""Each is answered before the next frame is read, so that the last one sent is the one that holds."""
 
 
 def responder(operations: Mapping[str, Operation], runtime: Runtime, gate: Gate) -> Respond:
@@ -51,7 +48,8 @@ def responder(operations: Mapping[str, Operation], runtime: Runtime, gate: Gate)
         try:
             caller = caller or await _authenticate(socket, gate)
             async with gate.stay(caller):
-                await Connection(socket, Call(runtime, gate, caller, request), operations).serve()
+                call = Call(runtime, gate, caller, request, Subscriptions(partial(_send, socket)))
+                await Connection(socket, call, operations).serve()
         except HeadwaiterError as error:
             await _close(socket, error)
         finally:
@@ -67,8 +65,7 @@ async def _authenticate(socket: web.WebSocketResponse, gate: Gate) -> Caller:
     frame: dict[str, Any] = {}
     with suppress(TimeoutError, BadInput):
         async with asyncio.timeout(AUTH_SECONDS):
-            if (message := await socket.receive()).type is WSMsgType.TEXT:
-                frame = problems.parse(message.data)
+            frame = _read(await socket.receive())
     if frame.get("op") != "auth" or not isinstance(frame.get("key"), str):
         raise Unauthorized(f'Send {{"op": "auth", "key": KEY}} first, within {AUTH_SECONDS} seconds.')
     try:
@@ -79,6 +76,14 @@ async def _authenticate(socket: web.WebSocketResponse, gate: Gate) -> Caller:
     who = {"role": caller.role, "tenant": caller.tenant, "user": caller.user}
     await _send(socket, {"id": frame.get("id"), "result": who})
     return caller
+
+
+def _read(message: WSMessage) -> dict[str, Any]:
+    if message.type is not WSMsgType.TEXT:
+        raise problems.Malformed("Send JSON in text frames.")
+    frame = problems.parse(message.data)
+    problems.check_limits({"id": frame.get("id")})  # It is sent back, even with a refusal of the rest.
+    return frame
 
 
 async def _close(socket: web.WebSocketResponse, error: HeadwaiterError) -> None:
@@ -103,22 +108,21 @@ class Connection:
         self._requests: set[asyncio.Task[None]] = set()
         self._waits: set[asyncio.Task[None]] = set()
         """Requests with a `wait`. They may take an hour, so the socket is still read while they do."""
-        self._subscriptions: dict[str, asyncio.Task[None]] = {}
 
     async def serve(self) -> None:
+        assert self._call.subscriptions
         try:
             async for message in self._socket:
-                await self._take(message.data if message.type is WSMsgType.TEXT else None)
+                await self._take(message)
         finally:
-            for task in (*self._requests, *self._waits, *self._subscriptions.values()):
+            self._call.subscriptions.end_all()
+            for task in (*self._requests, *self._waits):
                 task.cancel()
 
-    async def _take(self, text: str | None) -> None:
+    async def _take(self, message: WSMessage) -> None:
         frame: dict[str, Any] = {}
         try:
-            if text is None:
-                raise problems.Malformed("Send JSON in text frames.")
-            frame = problems.parse(text)
+            frame = _read(message)
             self._call.gate.count_request(self._call.caller)
             name = frame.get("op")
             if not isinstance(name, str) or name not in self._operations:
@@ -130,7 +134,7 @@ class Connection:
             return
         under_way = self._waits if frame.get("wait") else self._requests
         answering = self._answer(frame.pop("id", None), self._operations[frame.pop("op")], frame)
-        if name in _IN_ORDER:
+        if name in IN_ORDER:
             await answering
             return
         under_way.add(task := asyncio.create_task(answering))
@@ -140,105 +144,8 @@ class Connection:
 
     async def _answer(self, id: object, operation: Operation, fields: dict[str, Any]) -> None:
         try:
-            result = await operation(self._call, fields, *([self] if operation.route is None else []))
+            result = await operation(self._call, fields)
         except Exception as error:  # noqa: BLE001 - `describe` logs what is not the caller's fault
             await _send(self._socket, {"id": id, "error": problems.describe(error)})
         else:
-            # A subscription that this began has not run yet, so the result goes out ahead of its events.
             await _send(self._socket, {"id": id, "result": result})
-
-    def check_room(self, name: str | None = None) -> None:
-        if len(self._subscriptions) >= MOST_SUBSCRIPTIONS and name not in self._subscriptions:
-            raise Busy(
-                f"A connection may have {MOST_SUBSCRIPTIONS:,} subscriptions. End one, or open another."
-            )
-
-    def follows(self, name: str) -> bool:
-        return name in self._subscriptions
-
-    def follow_run(self, run_id: str, after: int) -> None:
-        self._subscribe(run_id, self._relay_run(run_id, after))
-
-    def follow_inbox(self, events: AsyncGenerator[object]) -> None:
-        self._subscribe(_INBOX, self._relay_inbox(events))
-
-    def unsubscribe(self, name: str) -> None:
-        if task := self._subscriptions.pop(name, None):
-            task.cancel()
-
-    def _subscribe(self, name: str, relay: Coroutine[Any, Any, None]) -> None:
-        self.unsubscribe(name)
-        self._subscriptions[name] = task = asyncio.create_task(relay)
-        task.add_done_callback(
-            lambda _: self._subscriptions.get(name) is task and self._subscriptions.pop(name)
-        )
-
-    async def _relay_run(self, run_id: str, after: int) -> None:
-        call, finished = self._call, False
-        try:
-            updates = call.runtime.events(run_id, after, through_waits=True, scope=call.caller.scope)
-            async with aclosing(updates):
-                async for update in updates:
-                    finished |= update.type == "run.finished"
-                    if shown := await show_update(call, update):
-                        await _send(self._socket, {"event": shown})
-        except Exception as error:  # noqa: BLE001 - `describe` logs what is not the caller's fault
-            await _send(self._socket, {"unsubscribed": run_id, "error": problems.describe(error)})
-        else:
-            if not finished:
-                await _send(self._socket, {"unsubscribed": run_id})
-
-    async def _relay_inbox(self, events: AsyncGenerator[object]) -> None:
-        try:
-            async with aclosing(events):
-                async for event in events:
-                    await _send(self._socket, {"event": event})
-        except Exception as error:  # noqa: BLE001 - `describe` logs what is not the caller's fault
-            await _send(self._socket, {"unsubscribed": _INBOX, "error": problems.describe(error)})
-
-
-async def start(call: Call, connection: Connection, wait: float = 0, **fields: Any) -> object:
-    """Start a run and subscribe to it."""
-    connection.check_room()
-    run = await runs.waited(call, await runs.begin(call, **fields), wait)
-    # The goal may have answered a confirmation in a run that this connection already follows.
-    if not connection.follows(run.id):
-        connection.follow_run(run.id, 0)
-    return show_run(call.caller, run)
-
-
-async def subscribe(call: Call, connection: Connection, run_id: str, after: int = 0) -> object:
-    """Every event after `after`, once and in order, until the run has ended."""
-    connection.check_room(run_id)
-    run = await runs.get(call, run_id)
-    connection.follow_run(run_id, after)
-    return run
-
-
-async def unsubscribe(call: Call, connection: Connection, run_id: str) -> object:
-    connection.unsubscribe(run_id)
-    return {}
-
-
-async def watch_inbox(call: Call, connection: Connection) -> object:
-    """The first page of open items, and from then on each item that opens or closes."""
-    watch = inbox.Watch(call)
-    await watch.skip_the_past()
-    first_page = await inbox.inbox(call)
-    connection.follow_inbox(watch.events())
-    return first_page
-
-
-async def auth(call: Call, connection: Connection, key: str) -> object:
-    raise BadInput("This connection is already authenticated. Open another to use another key.")
-
-
-OPERATIONS = [
-    Operation(auth, None, REQUESTS["auth"], Role.TOKEN, op="auth"),
-    Operation(start, None, REQUESTS["start"], Role.TOKEN, op="start"),
-    Operation(subscribe, None, REQUESTS["subscribe"], Role.TOKEN, op="subscribe"),
-    Operation(unsubscribe, None, REQUESTS["run"], Role.TOKEN, op="unsubscribe"),
-    Operation(watch_inbox, None, REQUESTS["nothing"], Role.REVIEWER, op="watch_inbox"),
-]
-"""Those with no route are given the connection too."""
-_IN_ORDER = ("subscribe", "unsubscribe", "watch_inbox")

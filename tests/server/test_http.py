@@ -33,6 +33,33 @@ async def test_an_idempotency_key_starts_one_run_and_fits_one_body(server):
     assert (await post("something else")).status == 422
 
 
+async def test_a_decision_that_is_sent_again_with_its_key_is_no_conflict(server):
+    (item,) = (await server.run("refund"))["inbox"]
+    reviewer = await server.key("reviewer")
+
+    async def decide(action, key):
+        path, headers = f"POST /v1/inbox/{item['id']}", {"Idempotency-Key": key}
+        return (await server.call(path, {"action": action}, key=reviewer, headers=headers)).status
+
+    tries = [("approve", "k"), ("approve", "k"), ("reject", "k"), ("approve", "other")]
+    assert [await decide(*each) for each in tries] == [200, 200, 422, 409]
+
+
+async def test_the_count_is_of_the_tenants_open_items_for_reviewers(server):
+    decided, *_ = [await server.run(goal, user="ann") for goal in ("refund", "refund", "refund", "move")]
+    await server.run("refund", key=await server.key("client", "other"))
+    await server.ok(f"POST /v1/inbox/{decided['inbox'][0]['id']}", {"action": "reject"})
+    assert await server.ok("GET /v1/inbox/count") == {"open": 2}
+
+
+async def test_the_published_schema_of_a_request_has_its_fields_limits_and_defaults(server):
+    published = (await server.ok("GET /v1/schemas/requests"))["$defs"]
+    start, limit = published["start"], published["runs"]["properties"]["limit"]
+    assert (start["required"], start["properties"]["goal"]["maxLength"]) == (["goal"], 200_000)
+    assert limit == {"type": "integer", "minimum": 1, "maximum": 1000, "default": 50}
+    assert published["subscribe"]["required"] == ["run_id"]
+
+
 async def test_lists_are_filtered_searched_and_paged(server):
     ids = [(await server.run(f"refund {n}", thread=f"t{n % 2}", user=f"u{n}"))["id"] for n in range(5)]
     done = await server.run("Zebra crossing")
@@ -169,6 +196,7 @@ async def test_bad_requests_get_problem_documents(server):
         ("POST /v1/runs", b"[]", 400, "object"),
         ("POST /v1/runs", b'{"goal": "\\ud800"}', 400, "not JSON"),
         ("POST /v1/runs", nested(65), 400, "64 deep"),
+        ("POST /v1/runs", b'{"goal": "hi", "context": {"id": %d}}' % 10**30, 400, "as a string"),
         ("POST /v1/runs", b"[" * 500_000, 400, "not JSON"),
         ("POST /v1/runs", b" " * (2**20 + 1), 413, "1,048,576"),
         ("POST /v1/runs", chunks(), 413, "1,048,576"),
@@ -253,7 +281,7 @@ async def test_curl_follows_a_run_through_its_wait_and_resumes_by_last_event_id(
 async def test_a_quiet_event_stream_has_a_heartbeat_and_is_forgotten_when_its_reader_goes(
     server, monkeypatch
 ):
-    monkeypatch.setattr("headwaiter.server.sse.HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr("headwaiter.server.streams.HEARTBEAT_SECONDS", 0.01)
     run = await server.run("refund")
     reader, writer = await asyncio.open_connection(*server.url.removeprefix("http://").split(":"))
     headers = f"Host: x\r\nAuthorization: Bearer {ADMIN}\r\nAccept: text/event-stream"

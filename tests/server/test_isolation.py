@@ -38,6 +38,7 @@ ROUTES = {
     "POST /v1/runs/{run_id}/messages": Case("token", 404, {"text": "yes"}),
     "POST /v1/runs/{run_id}/feedback": Case("token", 404, {"good": False}),
     "GET /v1/inbox": Case("token", 200),
+    "GET /v1/inbox/count": Case("reviewer", 200),
     "GET /v1/inbox/{item_id}": Case("token", 404),
     "POST /v1/inbox/{item_id}": Case("token", 404, {"action": "approve"}),
     "GET /v1/me": Case("token", 200),
@@ -240,7 +241,8 @@ async def test_a_confirmation_is_for_its_user_and_not_for_a_reviewer(server, des
     assert item["details"] == {"tool": "move", "arguments": {"street": "1 Sample Road"}}
     assert (await server.ok("GET /v1/inbox", key=acme["token"]))["data"] == [item]
     assert (await server.ok("GET /v1/inbox", key=acme["reviewer"]))["data"] == []
-    assert (await server.call(path, {"action": "approve"}, key=acme["reviewer"])).status == 403
+    refused = await server.call(path, {"action": "approve"}, key=acme["reviewer"])
+    assert refused.status == 403 and "only the run's user can give" in refused.json["detail"]
     edited = {"action": "approve", "arguments": {"street": "Elsewhere"}}
     assert (await server.call(path, edited, key=acme["token"])).status == 422
 

@@ -78,6 +78,8 @@ async def test_malformed_frames_get_errors_and_leave_the_connection_and_its_runs
         for frame in frames:
             await socket.raw.send(frame)
             assert (await socket.frame())["error"]["status"] in (400, 422)
+        nested = json.loads('{"a": ' * 100 + "1" + "}" * 100)
+        assert "64 deep" in (await socket.ask("start", goal="hi", context=nested))["error"]["detail"]
         desk.release.set()
         assert (await socket.until("run.finished"))[-1]["answer"] == "Held."
 
@@ -98,7 +100,7 @@ async def test_a_frame_over_a_megabyte_closes_the_connection_but_not_its_run(ser
 
 
 async def test_subscriptions_are_limited_and_unsubscribing_makes_room(server, monkeypatch):
-    monkeypatch.setattr("headwaiter.server.websocket.MOST_SUBSCRIPTIONS", 2)
+    monkeypatch.setattr("headwaiter.server.subscriptions.MOST_SUBSCRIPTIONS", 2)
     ids = [(await server.run("refund"))["id"] for _ in range(3)]
     async with server.socket() as socket:
         for id in (*ids[:2], ids[0]):

@@ -1,4 +1,4 @@
-"""Server-sent events."""
+"""Responses that are written a piece at a time: downloads, and server-sent events."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,32 +9,34 @@ from aiohttp import web
 from headwaiter.errors import HeadwaiterError
 from headwaiter.server.operation import Call
 
-MEDIA_TYPE = "text/event-stream"
+EVENT_STREAM = "text/event-stream"
 HEARTBEAT_SECONDS = 15
 
 
-def is_wanted(request: web.Request) -> bool:
-    return MEDIA_TYPE in request.headers.get("Accept", "")
-
-
 @asynccontextmanager
-async def stream(call: Call) -> AsyncIterator[web.StreamResponse]:
+async def stream(call: Call, headers: dict[str, str]) -> AsyncIterator[web.StreamResponse]:
     """A stream that fails is cut off, not ended, so that its reader cannot take it for complete."""
-    # The second header stops nginx from holding the stream back.
-    response = web.StreamResponse(headers={"Content-Type": MEDIA_TYPE, "X-Accel-Buffering": "no"})
-    beating = None
+    response, began = web.StreamResponse(headers=headers), False
     try:
         async with call.gate.stay(call.caller):
             await response.prepare(call.request)
-            beating = asyncio.create_task(_beat(response))
+            began = True
             yield response
     except BaseException as error:
         if response.prepared and call.request.transport:
             call.request.transport.abort()
-        if not (beating and isinstance(error, HeadwaiterError | ConnectionError)):
+        if not (began and isinstance(error, HeadwaiterError | ConnectionError)):
             raise
-    finally:
-        if beating:
+
+
+@asynccontextmanager
+async def event_stream(call: Call) -> AsyncIterator[web.StreamResponse]:
+    # The second header stops nginx from holding the stream back.
+    async with stream(call, {"Content-Type": EVENT_STREAM, "X-Accel-Buffering": "no"}) as response:
+        beating = asyncio.create_task(_beat(response))
+        try:
+            yield response
+        finally:
             beating.cancel()
 
 
