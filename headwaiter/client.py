@@ -66,9 +66,7 @@ class Client:
 
     async def start(self, goal: str, *, key: str | None = None, **options: Any) -> Run:
         """Takes `thread`, `user`, `context`, `priority` and `traceparent`, as `Runtime.start` does."""
-        # With a key of its own, a start whose reply was lost can be sent again.
-        body = {"goal": goal, "key": key or secrets.token_hex(16), **options}
-        return decode(Run, await self._patiently("POST", "/v1/runs", body))
+        return await self._write("/v1/runs", key, goal=goal, **options)
 
     async def run(self, goal: str, **options: Any) -> Run:
         return await self.wait((await self.start(goal, **options)).id)
@@ -126,18 +124,20 @@ class Client:
     async def item(self, item_id: str) -> Item:
         return decode(Item, await self._patiently("GET", _item(item_id), {}))
 
-    async def resolve(self, item_id: str, action: str, **decision: Any) -> Run:
+    async def resolve(self, item_id: str, action: str, *, key: str | None = None, **decision: Any) -> Run:
         """Takes `text`, `arguments` and `owner`."""
-        return decode(Run, await self._once("POST", _item(item_id), {"action": action, **decision}))
+        return await self._write(_item(item_id), key, action=action, **decision)
 
-    async def cancel(self, run_id: str) -> Run:
-        return decode(Run, await self._once("POST", f"{_run(run_id)}/cancel", {}))
+    async def cancel(self, run_id: str, *, key: str | None = None) -> Run:
+        return await self._write(f"{_run(run_id)}/cancel", key)
 
-    async def send(self, run_id: str, text: str) -> Run:
-        return decode(Run, await self._once("POST", f"{_run(run_id)}/messages", {"text": text}))
+    async def send(self, run_id: str, text: str, *, key: str | None = None) -> Run:
+        return await self._write(f"{_run(run_id)}/messages", key, text=text)
 
-    async def feedback(self, run_id: str, good: bool, text: str | None = None) -> Run:
-        return decode(Run, await self._once("POST", f"{_run(run_id)}/feedback", {"good": good, "text": text}))
+    async def feedback(
+        self, run_id: str, good: bool, text: str | None = None, *, key: str | None = None
+    ) -> Run:
+        return await self._write(f"{_run(run_id)}/feedback", key, good=good, text=text)
 
     async def classify(
         self,
@@ -165,15 +165,21 @@ class Client:
                 await asyncio.to_thread(save, await reply.read())
         return job
 
-    async def fork(self, run_id: str, at: int) -> Run:
-        return decode(Run, await self._once("POST", f"{_run(run_id)}/fork", {"at": at}))
+    async def fork(self, run_id: str, at: int, *, key: str | None = None) -> Run:
+        return await self._write(f"{_run(run_id)}/fork", key, at=at)
 
     async def token(self, user: str, **options: Any) -> str:
         """For a browser. Takes `context` and `expires_in`."""
-        return str((await self._once("POST", "/v1/tokens", {"user": user, **options}))["token"])
+        return str((await self._patiently("POST", "/v1/tokens", {"user": user, **options}))["token"])
 
     async def erase(self, user: str) -> int:
         return int((await self._once("POST", "/v1/erase", {"user": user}))["erased"])
+
+    async def _write(self, path: str, key: str | None, /, **fields: Any) -> Run:
+        """With a key, a write whose reply was lost can be sent again, and takes effect once."""
+        return decode(
+            Run, await self._patiently("POST", path, fields | {"key": key or secrets.token_hex(16)})
+        )
 
     async def _pages(self, path: str, query: dict[str, Any], limit: int | None) -> Page[Any]:
         found: list[Any] = []
@@ -211,10 +217,7 @@ class Client:
 
     async def _once(self, method: str, path: str, fields: dict[str, Any]) -> Any:
         fields = {name: value for name, value in fields.items() if value is not None}
-        try:
-            carried = {"params": fields} if method == "GET" else {"data": orjson.dumps(fields)}
-        except TypeError as error:
-            raise BadInput(f"The request is not JSON: {error}.") from None
+        carried = {"params": fields} if method == "GET" else {"data": _json(fields)}
         async with self._open(method, path, "application/json", **carried) as reply:
             return orjson.loads(await reply.read())
 
@@ -226,8 +229,6 @@ class Client:
             connector=aiohttp.TCPConnector(limit=0), headers=self._headers, timeout=_TIMEOUT
         )
         headers = {"Accept": accept}
-        if isinstance(carried.get("data"), bytes):
-            headers["Content-Type"] = "application/json"
         try:
             async with self._session.request(method, self.url + path, headers=headers, **carried) as reply:
                 self._reached = True
@@ -266,6 +267,13 @@ async def _refusal(reply: aiohttp.ClientResponse) -> HeadwaiterError:
     if reply.status == 429:
         return Busy(problem["detail"], float(problem.get("retry_after", 1)))
     return _ERRORS.get(reply.status, BadInput if reply.status < 500 else Unavailable)(problem["detail"])
+
+
+def _json(fields: dict[str, Any]) -> aiohttp.BytesPayload:
+    try:
+        return aiohttp.BytesPayload(orjson.dumps(fields), content_type="application/json")
+    except TypeError as error:
+        raise BadInput(f"The request is not JSON: {error}.") from None
 
 
 def _run(run_id: str) -> str:

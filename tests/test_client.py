@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 
 import pytest
 
@@ -90,3 +91,34 @@ async def test_a_stream_that_is_over_the_rate_waits_its_turn(db):
         while (await server.call("GET /v1/me")).status != 429:
             pass
         assert [event async for event in client.events(run.id)][-1].answer == "You said: hi"
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+async def test_a_write_that_took_effect_and_was_answered_503_is_sent_again_and_happens_once(db, monkeypatch):
+    def unsure_at_first(write):
+        tries = itertools.count()
+
+        async def unsure(*arguments, **options):
+            run = await write(*arguments, **options)
+            if next(tries) == 0:
+                raise Unavailable("The commit's reply was lost.")
+            return run
+
+        return unsure
+
+    desk = Desk()
+    async with served(desk.team(), db) as server, Client(server.url, ADMIN) as client:
+        for name in ("start", "send", "resolve", "feedback", "fork", "cancel"):
+            monkeypatch.setattr(server.runtime, name, unsure_at_first(getattr(server.runtime, name)))
+        run = await client.run("refund")
+        await client.send(run.id, "It was a gift.")
+        await client.resolve(run.inbox[0].id, "approve")
+        await client.wait(run.id)
+        await client.feedback(run.id, True)
+        await client.wait(run.id)
+        fork = await client.fork(run.id, 1)
+        await client.cancel(fork.id)
+
+        types = [event.type for event in await client.history(run.id)]
+        assert [types.count(type) for type in ("user.sent", "inbox.resolved", "feedback")] == [1, 1, 1]
+        assert ([each.id for each in await client.runs()], desk.written) == ([fork.id, run.id], ["refund"])

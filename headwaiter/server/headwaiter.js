@@ -11,8 +11,10 @@ const HEARTBEAT_MS = 20_000;
 const LONGEST_PAUSE_MS = 5_000;
 const UNAUTHORIZED = 1008;
 const LARGEST_FRAME = 2 ** 20;
+/** Each of these is given a key, so that it takes effect once however often it is sent. */
+const WRITES = ["start", "resolve", "send", "cancel", "feedback", "fork"];
 /** Requests that can safely be sent again when nobody knows whether they arrived. */
-const REPEATABLE = new Set(["start", "get", "runs", "inbox", "item", "me"]);
+const REPEATABLE = new Set([...WRITES, "get", "runs", "inbox", "item", "me"]);
 
 /** A refusal. `code`, `status` and `retryAfter` are those of the server's problem document. */
 export class HeadwaiterError extends Error {
@@ -135,7 +137,7 @@ export class Headwaiter extends EventTarget {
         const stream = this.#runs.get(run.id) ?? this.#stream(run.id, this.#leftAt.get(run.id) ?? 0);
         resolve(Object.assign(stream, { run }));
       };
-      this.#request("start", { goal, key: randomKey(), ...options }, began, reject);
+      this.#request("start", { goal, ...options }, began, reject);
     });
   }
 
@@ -214,7 +216,8 @@ export class Headwaiter extends EventTarget {
   #request(op, fields, resolve, reject) {
     if (this.status === "closed") return reject(this.error ?? dropped());
     const id = ++this.#lastId;
-    const frame = JSON.stringify({ ...fields, id, op });
+    const key = fields.key ?? (WRITES.includes(op) ? randomKey() : undefined);
+    const frame = JSON.stringify({ ...fields, key, id, op });
     if (new Blob([frame]).size > LARGEST_FRAME) {
       return reject(new HeadwaiterError({ code: "too_large", status: 413, detail: "A request may have 1 MB." }));
     }
