@@ -4,12 +4,13 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from headwaiter.errors import Unavailable
 from headwaiter.journal.journal import Books, Superseded
 from headwaiter.protocol.state import State
+from headwaiter.runtime.chores import in_background
 from headwaiter.runtime.feeds import Feeds
 from headwaiter.runtime.holding import Advance, Holding
 from headwaiter.storage import signals
@@ -46,26 +47,29 @@ class Floor:
     async def open(self) -> AsyncIterator[None]:
         await self.holder.join()
         await self.holder.free_orphans()
-        self._open = True
-        self.look()
-        chores = [asyncio.create_task(chore()) for chore in (self._keep_lease, self._admit, self._adopt)]
-        try:
-            yield
-        finally:
-            await self._close(chores)
+        # Undone from the bottom up, so the lease is kept until the last run has been let go.
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._leave)
+            await stack.enter_async_context(in_background(self._keep_lease))
+            stack.push_async_callback(self._let_all_go)
+            await stack.enter_async_context(in_background(self._admit, self._adopt))
+            self._open = True
+            self.look()
+            try:
+                yield
+            finally:
+                self._open = False
 
-    async def _close(self, chores: list[asyncio.Task[None]]) -> None:
-        self._open = False
-        for chore in chores[1:]:
-            chore.cancel()
-        await asyncio.wait([*chores[1:], *self._errands])
+    async def _let_all_go(self) -> None:
+        if self._errands:
+            await asyncio.wait(self._errands)
         await asyncio.sleep(0)  # A task that is cancelled before its first step would not let go.
         if tasks := [task for _, task in self.held.values()]:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        chores[0].cancel()
-        await asyncio.wait(chores)
+
+    async def _leave(self) -> None:
         await self.appender.close()
         with suppress(Unavailable):
             await self.holder.leave()

@@ -87,6 +87,7 @@ class Records:
 
         With `through_waits`, it goes on until the run has ended.
         """
+        requests.number("after", after, 0)
         await self._authorise(run_id, scope)
         async with aclosing(
             follow(self.database, self.feeds, run_id, after, through_waits=through_waits)
@@ -98,6 +99,8 @@ class Records:
         self, run_id: str, after: int = 0, limit: int = _NO_LIMIT, *, scope: Scope = ALL
     ) -> list[Event]:
         """The events stored so far."""
+        requests.number("after", after, 0)
+        requests.number("limit", limit, 1)
         await self._authorise(run_id, scope)
         return list(
             map(decode_event, await self.database.read(lambda sql: runs.bodies(sql, run_id, after, limit)))
@@ -127,6 +130,8 @@ class Records:
         """Newest first. A run under way is listed as it stood when it started or last waited."""
         if status is not None and status not in tuple(RunStatus):
             raise BadInput(f'There is no status "{status}". Use one of: {", ".join(RunStatus)}.')
+        requests.number("limit", limit, 1)
+        requests.short("search", search, requests.LONGEST_SEARCH)
         equal = {"thread": thread, "status": status, "kind": kind}
         rows = await self.database.read(
             lambda sql: runs.newest(sql, self._within(scope), after, limit + 1, search or None, **equal)
@@ -145,10 +150,11 @@ class Records:
         """The open items: the most urgent first, then the oldest."""
         if kind is not None and kind not in tuple(Kind):
             raise BadInput(f'There is no kind of item "{kind}". Use one of: {", ".join(Kind)}.')
+        requests.number("limit", limit, 1)
         rows = await self.database.read(
             lambda sql: signals.open_items(sql, self._within(scope), approver, kind, after or "", limit + 1)
         )
-        items = (decode(Item, row["body"]) for row in rows[:limit])
+        items = (self._shown(decode(Item, row["body"])) for row in rows[:limit])
         return Page(items, rows[limit - 1]["place"] if len(rows) > limit else None)
 
     async def item(self, item_id: str, *, approver: Approver | None = None, scope: Scope = ALL) -> Item:
@@ -156,7 +162,11 @@ class Records:
         row = await self._find_item(item_id, approver, scope)
         if not row["is_open"]:
             raise signals.already_closed(row)
-        return decode(Item, row["body"])
+        return self._shown(decode(Item, row["body"]))
+
+    def _shown(self, item: Item) -> Item:
+        """With no team, nothing more is known of it."""
+        return item
 
     # Signalling. With a `key`, the same request again stores nothing and returns the run.
 
@@ -184,6 +194,7 @@ class Records:
     async def cancel(
         self, run_id: str, *, by: str | None = None, key: str | None = None, scope: Scope = ALL
     ) -> Run:
+        requests.short("name in `by`", by)
         await self._authorise(run_id, scope)
         work = partial(signals.send, run_id=run_id, event=RunStopped(by=by), live=True)
         return await self._signal(run_id, work, requests.key(key, [run_id, by], ["cancel"]))
@@ -211,6 +222,7 @@ class Records:
         scope: Scope = ALL,
     ) -> Run:
         """A thumbs-down takes the run out of its user's memory, and opens an `audit` item."""
+        requests.short("name in `by`", by)
         run = await self.get(run_id, scope=scope)
         if run.status not in ENDED:
             raise Conflict("This run has no answer to judge yet. Send feedback once it has ended.")

@@ -17,7 +17,9 @@ from headwaiter.storage.runs import Key
 
 LONGEST_TEXT = 200_000
 LONGEST_NAME = 256
+LONGEST_SEARCH = 2_000
 LARGEST_JSON = 200_000
+LARGEST_NUMBER = 2**53
 PRIORITIES = range(-9, 10)
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
@@ -33,15 +35,22 @@ _PLAIN_YES = re.compile(
 def text(what: str, value: object) -> str:
     if not isinstance(value, str) or not value.strip():
         raise BadInput(f"The {what} is empty. Give it as text.")
-    if len(value) > LONGEST_TEXT:
-        raise BadInput(
-            f"The {what} has {len(value):,} characters; the limit is {LONGEST_TEXT:,}. Shorten it."
-        )
+    short(what, value, LONGEST_TEXT)
     try:
         value.encode()
     except UnicodeEncodeError:
         raise BadInput(f"The {what} is not valid Unicode. Send it as UTF-8.") from None
     return value
+
+
+def short(what: str, value: str | None, longest: int = LONGEST_NAME) -> None:
+    if value and len(value) > longest:
+        raise BadInput(f"The {what} has {len(value):,} characters; the limit is {longest:,}. Shorten it.")
+
+
+def number(what: str, value: int, least: int) -> None:
+    if not (isinstance(value, int) and least <= value <= LARGEST_NUMBER):
+        raise BadInput(f"`{what}` must be a whole number from {least} to {LARGEST_NUMBER:,}.")
 
 
 def name(what: str, value: str | None) -> str | None:
@@ -61,7 +70,9 @@ def json_object(what: str, value: object) -> dict[str, Any]:
     try:
         body = orjson.dumps([[[[value]]]])[4:-4]  # It will be nested inside events.
     except TypeError as error:
-        raise BadInput(f"The {what} is not JSON: {error}.") from None
+        raise BadInput(
+            f"The {what} cannot be stored as JSON ({error}). Use plain values, nested at most 250 deep."
+        ) from None
     if not isinstance(value, dict) or len(body) > LARGEST_JSON:
         raise BadInput(f"The {what} must be a JSON object of at most {LARGEST_JSON:,} bytes.")
     return dict(orjson.loads(body))
@@ -90,6 +101,7 @@ def confirmation(item_id: str, words: str, by: str | None) -> InboxResolved:
 def decision(
     item: Item, action: str, by: str, words: str | None, arguments: dict[str, Any] | None, owner: str | None
 ) -> InboxResolved:
+    short("name in `by`", by)
     if action not in item.actions:
         raise BadInput(f'This {item.kind} item takes {", ".join(item.actions)}; not "{action}".')
     if action == Action.ANSWER or words:

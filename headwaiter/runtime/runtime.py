@@ -13,9 +13,11 @@ from headwaiter.journal.journal import now
 from headwaiter.models import Model
 from headwaiter.protocol.events import Exchange, RunStarted, Stage
 from headwaiter.protocol.fold import fold
+from headwaiter.protocol.inbox import Item, Kind
 from headwaiter.protocol.state import RunStatus, State
 from headwaiter.protocol.views import Run, view
 from headwaiter.runtime import requests
+from headwaiter.runtime.chores import in_background
 from headwaiter.runtime.floor import Floor
 from headwaiter.runtime.health import keep_watch
 from headwaiter.runtime.jobs import Jobs
@@ -86,16 +88,19 @@ class Runtime(Records):
         self.floor.lanes = None if self._recover else set()
         self.database.on_change = self._changed_elsewhere
         if self._recover:
-            sweeper = Sweeper(self.database, self.team.name, self._signal)
-            self.supervisor.office.gateway.on_recovery = sweeper.model_recovered
-            await sweeper.sweep(retry_all=True)
-            _in_background(stack, sweeper.keep_sweeping)
-        if self._recover and self.team.alarms:
-            tell = partial(tell_all, self.team.alarms)
-            _in_background(
-                stack, partial(keep_watch, self.database, self.team.name, self.supervisor.version, tell)
-            )
+            await self._look_after_the_team(stack)
         await stack.enter_async_context(self.floor.open())
+
+    async def _look_after_the_team(self, stack: AsyncExitStack) -> None:
+        """Its items that fall due, and its health, whichever process started the runs."""
+        sweeper = Sweeper(self.database, self.team.name, self._signal)
+        self.supervisor.office.gateway.on_recovery = sweeper.model_recovered
+        await sweeper.sweep(retry_all=True)
+        await stack.enter_async_context(in_background(sweeper.keep_sweeping))
+        if self.team.alarms:
+            tell = partial(tell_all, self.team.alarms)
+            watch = partial(keep_watch, self.database, self.team.name, self.supervisor.version, tell)
+            await stack.enter_async_context(in_background(watch))
 
     def _changed_elsewhere(self, run_ids: Collection[str] | None) -> None:
         self.feeds.changed_elsewhere(run_ids)
@@ -208,8 +213,21 @@ class Runtime(Records):
 
         return await self.floor.errand(store_and_tell())
 
+    def _shown(self, item: Item) -> Item:
+        """Marked on reading and not stored, since the deploy may be rolled back."""
+        if item.approver == "reviewer" and (why := outdated(item, self.supervisor)):
+            item.summary = f"Out of date. {why} {item.summary}"
+        return item
 
-def _in_background(stack: AsyncExitStack, work: Callable[[], Any]) -> None:
-    task = asyncio.create_task(work())
-    stack.push_async_callback(asyncio.wait, [task])
-    stack.callback(task.cancel)
+
+def outdated(item: Item, supervisor: Supervisor) -> str | None:
+    """Why the call that an item asks to approve can no longer be made, if a deploy has seen to that."""
+    if item.kind not in (Kind.APPROVAL, Kind.CONFLICT):
+        return None
+    owner, tool = item.details["owner"], item.details["tool"]
+    if owner in supervisor.posts and tool in supervisor.posts[owner].tools:
+        return None
+    return (
+        f'{owner} no longer has the tool "{tool}": if this is approved, it is not run, '
+        "and the task goes on without it."
+    )

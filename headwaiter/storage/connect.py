@@ -34,6 +34,6 @@ async def connect(db: str | os.PathLike[str] | None = None) -> AsyncIterator[Dat
 def _postgres(url: str) -> AbstractAsyncContextManager[Database]:
     if not find_spec("asyncpg"):
         raise BadInput('PostgreSQL needs the "postgres" extra. In the checkout: pip install ".[postgres]"')
-    from headwaiter.storage.postgres import Postgres
+    from headwaiter.storage.postgres.database import Postgres
 
     return Postgres(url)

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from headwaiter.errors import BadInput, Unavailable
 from headwaiter.storage import queries
+from headwaiter.storage.commits import Commits
 from headwaiter.storage.database import OnChange, Row, T, Work
 
 _QUERIES = queries.load("sqlite")
@@ -53,7 +54,6 @@ class _Connection:
         raise RuntimeError("storage work may await nothing but its Sql")
 
     def transact(self, works: list[Work[Any]]) -> list[Any]:
-        """Commit them together, and return the result or the exception of each."""
         try:
             self.raw.execute("BEGIN IMMEDIATE")
             results = [self.finish(work) for work in works]
@@ -73,8 +73,7 @@ class _Connection:
 class Sqlite:
     def __init__(self, path: str) -> None:
         self._path = Path(path).expanduser()
-        self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
-        self._writing: asyncio.Task[None] | None = None
+        self._commits = Commits(lambda works: self._writer.later(self._writer.transact, works))
         self._alive: FileLock | None = None
         self.on_change: OnChange = lambda run_ids: None
         self.on_text: Callable[[str, str | None], None] = lambda run_id, text: None
@@ -93,7 +92,8 @@ class Sqlite:
 
     async def __aexit__(self, *_: object) -> None:
         self._watching.cancel()
-        await asyncio.wait([task for task in (self._watching, self._writing) if task])
+        await asyncio.wait([self._watching])
+        await self._commits.finish()
         await asyncio.to_thread(self._close)
 
     async def read(self, work: Work[T]) -> T:
@@ -103,24 +103,11 @@ class Sqlite:
             raise Unavailable(f"The database cannot be read: {error}.") from error
 
     async def write(self, work: Work[T]) -> T:
-        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((work, done))
-        self._writing = self._writing or asyncio.create_task(self._write_all())
-        return await done
+        return await self._commits.write(work)
 
     async def interject(self, work: Work[T]) -> T:
         """The next commit takes all that waits, so there is no queue to jump."""
         return await self.write(work)
-
-    async def _write_all(self) -> None:
-        """Whatever arrives during one commit shares the next."""
-        while group := self._waiting:
-            self._waiting = []
-            results = await self._writer.later(self._writer.transact, [work for work, _ in group])
-            for (_, done), result in zip(group, results, strict=True):
-                if not done.cancelled():
-                    (done.set_exception if isinstance(result, Exception) else done.set_result)(result)
-        self._writing = None
 
     async def _watch(self) -> None:
         """SQLite cannot tell us of another process's commit, but it counts them."""
@@ -164,6 +151,11 @@ class Sqlite:
 
     def _open(self) -> None:
         self._path = self._path.resolve()
+        if (note := moved_note(self._path)).exists():
+            raise BadInput(
+                f"{self._path} was copied to PostgreSQL, so here its runs would go on twice. "
+                f"Name that database with --db or HEADWAITER_DB, or delete {note} to come back."
+            )
         self._path.parent.mkdir(parents=True, exist_ok=True)
         if not self._path.exists():
             # It holds customers' words. SQLite gives its side files the same mode.
@@ -187,6 +179,11 @@ class Sqlite:
             connection.raw.close()
         if self._alive:
             _discard(self._alive)
+
+
+def moved_note(path: Path) -> Path:
+    """While this file exists, the database refuses to open."""
+    return Path(f"{path}-moved")
 
 
 def _discard(lock: FileLock) -> None:

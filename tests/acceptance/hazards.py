@@ -5,12 +5,11 @@ import signal
 from pathlib import Path
 
 from headwaiter import tool
-from headwaiter.runtime import floor
 from headwaiter.storage import claims
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import forever, solo
 
-claims.LEASE_SECONDS = floor.LEASE_SECONDS = 5
+claims.LEASE_SECONDS = 5
 FOLDER = Path(os.environ["HAZARDS"])
 
 

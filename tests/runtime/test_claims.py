@@ -1,11 +1,13 @@
 """Who holds a run."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
 from headwaiter import Runtime, Specialist, Team
 from headwaiter.errors import Unavailable
+from headwaiter.storage import writes
 from headwaiter.storage.index import statement
 from headwaiter.testing import ScriptedModel, finish
 from tests.bank import PAY, events_of, forever, solo, until
@@ -87,3 +89,20 @@ async def test_a_failed_commit_pauses_everything_and_is_tried_again(bank, db):
         noticed.set()
         full = False
         assert (await runtime.wait(run.id)).answer == "Refunded." and len(bank.paid) == 1
+
+
+async def test_a_turn_outlasts_its_runs_claim_but_not_its_process(db):
+    def turn(run):
+        return partial(writes.take_turn, resource="till", run_id=run.id, call_id="c", epoch=1)
+
+    async def hold_a_turn(asked):
+        [run] = await first.runs()
+        assert await first.database.write(turn(run))
+        return finish("Done.")
+
+    async with Runtime(solo(ScriptedModel(forever)), db, recover=False) as second:
+        async with Runtime(solo(ScriptedModel(hold_a_turn)), db, recover=False) as first:
+            assert (await first.run("Hello")).status == "done"
+            waiting = await second.start("Me too")
+            assert not await second.database.write(turn(waiting))
+        assert await second.database.write(turn(waiting))

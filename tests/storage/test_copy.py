@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 
@@ -41,6 +42,16 @@ async def test_waiting_and_unfinished_runs_go_on_after_the_copy(file, postgres_d
         assert (await new.wait(under_way.id)).answer == "Woke."
 
 
+async def test_a_file_that_was_copied_cannot_be_served_again_by_mistake(file, postgres_db):
+    run = await solo(ScriptedModel(finish("Hello."))).run("Hi", db=file)
+    await copy(file, postgres_db)
+    with pytest.raises(BadInput, match=r"copied to PostgreSQL.*delete \S*old.db-moved"):
+        await Records(file).__aenter__()
+    os.remove(f"{file}-moved")
+    async with Records(file) as records:
+        assert await records.get(run.id) == run
+
+
 async def test_a_file_that_is_being_served_is_refused(file, postgres_db):
     async with Runtime(solo(ScriptedModel()), file):
         with pytest.raises(Conflict, match="Stop it first"):
@@ -54,6 +65,8 @@ async def test_a_target_that_is_not_empty_is_left_as_it_was(file, postgres_db):
         with pytest.raises(Conflict, match="already holds spending"):
             await copy(file, postgres_db)
         assert await records.runs() == []
+    async with Records(file) as records:
+        assert len(await records.runs()) == 1
 
 
 async def test_a_missing_file_or_the_wrong_direction_is_refused(file, postgres_db):

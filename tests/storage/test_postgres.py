@@ -16,7 +16,7 @@ from headwaiter.storage import queries
 from headwaiter.storage.claims import Holder
 from headwaiter.storage.connect import connect
 from headwaiter.storage.index import statement
-from headwaiter.storage.postgres_link import QUERIES, dial, numbered
+from headwaiter.storage.postgres.link import QUERIES, dial, numbered
 from headwaiter.storage.runs import Scope
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import PAY, Bank, decide, events_of, forever, solo, until
@@ -38,7 +38,7 @@ async def proxy(postgres, postgres_db):
 @pytest.fixture
 def only_notices(monkeypatch):
     """Nothing is found by looking now and then, so a test that passes was told."""
-    monkeypatch.setattr("headwaiter.storage.postgres_news.LOOK_SECONDS", 3600)
+    monkeypatch.setattr("headwaiter.storage.postgres.news.LOOK_SECONDS", 3600)
 
 
 async def count(sql):
@@ -95,6 +95,28 @@ async def test_a_bad_url_is_explained_without_its_password(postgres, postgres_db
     with pytest.raises(error, match=says) as raised:
         await Records(url.format(port=postgres.port, closed=free_port())).__aenter__()
     assert "s3cret" not in str(raised.value) and "\n" not in str(raised.value)
+
+
+async def test_a_commit_waits_for_the_disk_though_the_server_would_not(postgres_db):
+    for given, used in (("off", "on"), ("remote_apply", "remote_apply")):
+        psql(postgres_db, f"ALTER DATABASE {postgres_db.split('/')[-1]} SET synchronous_commit = {given}")
+        async with connect(postgres_db) as database:
+            assert await database.write(lambda sql: sql.raw.fetchval("SHOW synchronous_commit")) == used
+
+
+async def test_answers_pass_on_a_channel_that_only_the_tables_readers_know(postgres, postgres_db):
+    async with connect(postgres_db) as database, connect(postgres.url()):
+        [channel], [another] = (
+            psql(url, "TABLE channel").splitlines() for url in (postgres_db, postgres.url())
+        )
+        listener, heard = await dial(postgres_db), asyncio.Queue()
+        await listener.raw.add_listener(channel, lambda *notice: heard.put_nowait(notice[-1]))
+        database.share_text("run_1", "For Ann alone")
+        assert "For Ann alone" in await heard.get()
+        await listener.raw.close()
+    assert channel != another
+    may_read = "SELECT has_table_privilege('public', 'headwaiter.channel', 'SELECT')"
+    assert psql(postgres_db, may_read) == "f"
 
 
 async def test_text_with_nul_is_stored_and_found(db):
@@ -155,7 +177,7 @@ async def test_a_commit_still_in_doubt_at_closing_is_not_made_again(proxy, postg
 
     async with connect(proxy.url) as database:
         await database.write(count)
-        monkeypatch.setattr("headwaiter.storage.postgres.dial", refusing_once)
+        monkeypatch.setattr("headwaiter.storage.postgres.database.dial", refusing_once)
         proxy.cut_after = b"COMMIT"
         in_doubt = asyncio.create_task(database.write(count))
         await asyncio.sleep(0)

@@ -121,11 +121,13 @@ CREATE TABLE writes (
 );
 CREATE INDEX writes_by_lane ON writes (lane, tool);
 
--- Whose turn it is to write to a resource.
+-- Whose turn it is to write to a resource. A turn may outlast its run's claim, while a thread that timed
+-- out still writes, but not its holder.
 CREATE TABLE turns (
     resource TEXT PRIMARY KEY,
     run_id TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
-    call_id TEXT NOT NULL
+    call_id TEXT NOT NULL,
+    holder TEXT NOT NULL
 );
 
 CREATE TABLE cached_reads (

@@ -59,7 +59,8 @@ DELETE FROM runs WHERE holder IS NULL AND runnable = 0 AND id IN (
     WHERE id < :before_id AND finished_at < :before AND holder IS NULL AND runnable = 0
       AND team = :team -- if team
       AND tenant = :tenant -- if tenant
-      AND NOT EXISTS (SELECT 1 FROM inbox WHERE run_id = runs.id AND is_open = 1)
+      -- A job's doubtful rows need never be reviewed, and must not keep its table for ever.
+      AND (kind = 'job' OR NOT EXISTS (SELECT 1 FROM inbox WHERE run_id = runs.id AND is_open = 1))
     LIMIT :limit)
 RETURNING lane
 

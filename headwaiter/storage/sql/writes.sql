@@ -15,10 +15,12 @@ WHERE lane IN (SELECT CAST(:lane AS TEXT) UNION ALL SELECT lane FROM forks WHERE
 ORDER BY run_id DESC LIMIT 1
 
 -- name: take_turn
-INSERT INTO turns (resource, run_id, call_id) 
-SELECT :resource, id, :call_id FROM runs WHERE id = :run_id AND epoch = :epoch
-ON CONFLICT (resource) DO UPDATE SET call_id = excluded.call_id
-WHERE turns.run_id = excluded.run_id AND turns.call_id = excluded.call_id
+INSERT INTO turns (resource, run_id, call_id, holder)
+SELECT :resource, id, :call_id, holder FROM runs WHERE id = :run_id AND epoch = :epoch AND holder IS NOT NULL
+ON CONFLICT (resource)
+DO UPDATE SET run_id = excluded.run_id, call_id = excluded.call_id, holder = excluded.holder
+WHERE (turns.run_id = excluded.run_id AND turns.call_id = excluded.call_id)
+   OR turns.holder NOT IN (SELECT id FROM holders)
 RETURNING resource
 
 -- name: end_turn

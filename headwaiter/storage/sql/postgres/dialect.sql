@@ -44,10 +44,13 @@ WHERE locked.id IS NULL OR locked.epoch <> held.value::bigint OR locked.runnable
 
 -- name: take_turn
 -- Without the lock, a turn could be taken just after a lost run's turns were dropped, and never end.
-INSERT INTO turns (resource, run_id, call_id)
-SELECT :resource, id, :call_id FROM runs WHERE id = :run_id AND epoch = :epoch FOR NO KEY UPDATE
-ON CONFLICT (resource) DO UPDATE SET call_id = excluded.call_id
-WHERE turns.run_id = excluded.run_id AND turns.call_id = excluded.call_id
+INSERT INTO turns (resource, run_id, call_id, holder)
+SELECT :resource, id, :call_id, holder FROM runs WHERE id = :run_id AND epoch = :epoch AND holder IS NOT NULL
+FOR NO KEY UPDATE
+ON CONFLICT (resource)
+DO UPDATE SET run_id = excluded.run_id, call_id = excluded.call_id, holder = excluded.holder
+WHERE (turns.run_id = excluded.run_id AND turns.call_id = excluded.call_id)
+   OR turns.holder NOT IN (SELECT id FROM holders)
 RETURNING resource
 
 -- name: spend

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 
 from headwaiter.errors import BadInput, Unavailable
 from headwaiter.runtime.runtime import Runtime
-from headwaiter.runtime.temporal_worker import SILENCE, Placement, task_queue
+from headwaiter.runtime.temporal.worker import SILENCE, Placement, task_queue
 from headwaiter.storage.claims import MOST_SUSPICION, SUSPECT
 from headwaiter.storage.database import Sql
 

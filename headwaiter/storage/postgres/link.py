@@ -40,8 +40,10 @@ _SETTINGS = {
     "enable_seqscan": "off",
     "jit": "off",
 }
-_TYPES = {"TEXT": 'TEXT COLLATE "C"', "INTEGER": "BIGINT"}
-"""As in SQLite, text sorts by its bytes, which ids and cursors rely on, and integers have 64 bits."""
+_WAIT_FOR_THE_DISK = (
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+)
+"""Any other setting already waits, and may wait for replicas too."""
 
 
 @cache
@@ -85,32 +87,15 @@ async def dial(url: str, *, patient: bool = False) -> Link:
     try:
         # Sums and averages are plain numbers, as SQLite gives them.
         await raw.set_type_codec("numeric", schema="pg_catalog", encoder=str, decoder=orjson.loads)
+        await raw.execute(_WAIT_FOR_THE_DISK)
     except (Exception, asyncio.CancelledError):
         raw.terminate()
         raise
     return Link(raw)
 
 
-async def migrate(link: Link, place: str) -> None:
-    raw = link.raw
-    if (encoding := raw.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
-        raise BadInput(f"{place} stores text as {encoding}. Create a database with ENCODING 'UTF8'.")
-    async with raw.transaction():
-        await link("lock_lane", lane="headwaiter migrations")
-        # Looking first lets a role that may create nothing use a database that is up to date.
-        if not await raw.fetchval("SELECT count(*) FROM pg_namespace WHERE nspname = 'headwaiter'"):
-            await raw.execute("CREATE SCHEMA headwaiter")
-        if not await raw.fetchval(_IS_SET_UP):
-            await raw.execute(_SET_UP)
-        applied = [row["number"] for row in await raw.fetch("SELECT number FROM migrations")]
-        for number, script in queries.pending_migrations(applied, place).items():
-            await raw.execute(re.sub(r"\b(TEXT|INTEGER)\b", lambda kind: _TYPES[kind[0]], script))
-            await raw.execute("INSERT INTO migrations VALUES ($1)", number)
-        await link("drop_old_commits")
-
-
-_IS_SET_UP = "SELECT count(*) FROM pg_tables WHERE schemaname = 'headwaiter' AND tablename = 'migrations'"
-_SET_UP = """
-CREATE TABLE migrations (number BIGINT PRIMARY KEY);
-CREATE TABLE commits (writer TEXT PRIMARY KEY, number BIGINT NOT NULL, at TIMESTAMPTZ NOT NULL);
-"""
+def cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    text = str(getattr(error, "strerror", None) or error) or type(error).__name__
+    return text.splitlines()[0].rstrip(".")

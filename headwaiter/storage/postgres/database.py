@@ -1,19 +1,20 @@
-"""PostgreSQL: any number of processes share it. In each, one connection writes and a few read."""
+"""In each process, one connection writes and a few read. A commit is never lost or made twice."""
 
 import asyncio
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any, Self
 
 import asyncpg
 
-from headwaiter.errors import BadInput, Unavailable
+from headwaiter.errors import Unavailable
+from headwaiter.storage.commits import Commits
 from headwaiter.storage.database import OnChange, T, Work
 from headwaiter.storage.ids import new_id
-from headwaiter.storage.postgres_link import OUT_OF_REACH, Link, dial, migrate
-from headwaiter.storage.postgres_news import News
+from headwaiter.storage.postgres.link import OUT_OF_REACH, Link, cause, dial
+from headwaiter.storage.postgres.news import News
+from headwaiter.storage.postgres.setup import migrate, setting_up
 
 READERS = 4
 _LARGEST_GROUP = 64
@@ -33,25 +34,18 @@ class Postgres:
         self._free: list[Link] = []
         self._reading = asyncio.Semaphore(READERS)
         self._writer: Link | None = None
-        self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
-        self._writing: asyncio.Task[None] | None = None
+        self._commits = Commits(self._transact, _LARGEST_GROUP)
         self._name, self._numbers = new_id("writer"), count(1)
         self._closed = False
 
     async def __aenter__(self) -> Self:
-        with explaining(self._url):
-            link = await dial(self._url, patient=True)
-            try:
-                await migrate(link, shown(self._url))
-            finally:
-                link.raw.terminate()
-            await self._news.open()
+        async with setting_up(self._url) as link:
+            await self._news.open(await migrate(link, self._url))
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._closed = True
-        if self._writing:
-            await asyncio.wait([self._writing])
+        await self._commits.finish()
         await self._news.close()
         for link in filter(None, [self._writer, *self._free]):
             link.raw.terminate()
@@ -73,7 +67,7 @@ class Postgres:
                     self._free.pop().raw.terminate()
                 return await self._borrow(work)
         except OUT_OF_REACH as error:
-            raise Unavailable(f"The database cannot be {verb}: {_cause(error)}.") from error
+            raise _refusal(error, verb) from error
 
     async def _borrow(self, work: Work[T]) -> T:
         link = self._free.pop() if self._free else await dial(self._url)
@@ -90,38 +84,21 @@ class Postgres:
                 self._free.append(link)
 
     async def write(self, work: Work[T]) -> T:
-        done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((work, done))
-        self._writing = self._writing or asyncio.create_task(self._write_all())
-        return await done
-
-    async def _write_all(self) -> None:
-        """In the order of asking. Whatever arrives during one commit shares the next."""
-        while group := self._waiting[:_LARGEST_GROUP]:
-            del self._waiting[:_LARGEST_GROUP]
-            results = await self._transact([work for work, _ in group])
-            for (_, done), result in zip(group, results, strict=True):
-                if not done.cancelled():
-                    (done.set_exception if isinstance(result, Exception) else done.set_result)(result)
-        self._writing = None
+        return await self._commits.write(work)
 
     async def _transact(self, works: list[Work[Any]], attempt: int = 1) -> list[Any]:
-        """Commit them together, and return the result or the exception of each."""
         try:
             return await self._commit(works)
         except OUT_OF_REACH as error:
             if attempt == 1 and not self._closed:  # Closing gives up on a commit that is in doubt.
                 return await self._transact(works, attempt + 1)
-            return self._refuse(works, error)
+            return [_refusal(error) for _ in works]
         except Exception as error:  # noqa: BLE001 - handed to the caller whose work raised it
             if len(works) > 1:
                 return [(await self._transact([work]))[0] for work in works]
             if isinstance(error, _RACES) and attempt < _ATTEMPTS:
                 return await self._transact(works, attempt + 1)
-            return self._refuse(works, error) if isinstance(error, asyncpg.DeadlockDetectedError) else [error]
-
-    def _refuse(self, works: list[Work[Any]], error: Exception) -> list[Unavailable]:
-        return [Unavailable(f"The database cannot be written: {_cause(error)}.") for _ in works]
+            return [_refusal(error) if isinstance(error, asyncpg.DeadlockDetectedError) else error]
 
     async def _commit(self, works: list[Work[Any]]) -> list[Any]:
         """If this raises before closing has begun, nothing was stored."""
@@ -159,14 +136,8 @@ class Postgres:
                     raise
                 if self._writer:
                     self._writer.raw.terminate()
-                self._turn_away(error)
+                self._commits.turn_away(partial(_refusal, error))
                 await asyncio.sleep(_RETRY_SECONDS)
-
-    def _turn_away(self, error: Exception) -> None:
-        waiting, self._waiting = self._waiting, []
-        for work, done in waiting:
-            if not done.cancelled():
-                done.set_exception(*self._refuse([work], error))
 
     async def _link(self) -> Link:
         if not self._writer or self._writer.raw.is_closed():
@@ -184,36 +155,5 @@ class Postgres:
         """Autovacuum does that."""
 
 
-def shown(url: str) -> str:
-    """With no user, password or options."""
-    if re.search(r"\?.*@", url):  # A password could be on either side of that @.
-        return "The database"
-    return re.sub(r"(?<=://).*@|\?.*", "", url)
-
-
-@contextmanager
-def explaining(url: str) -> Iterator[None]:
-    """Say in a line why the database cannot be set up."""
-    try:
-        yield
-    except BadInput:
-        raise
-    except ValueError:  # Its text may quote a part of the password.
-        raise BadInput(
-            "The database's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/NAME, "
-            "with punctuation in the password percent-encoded."
-        ) from None
-    except (OSError, asyncpg.OperatorInterventionError, asyncpg.PostgresConnectionError) as error:
-        way_out = "Check the URL, and that the server is up."
-        raise Unavailable(f"{shown(url)} cannot be reached: {_cause(error)}. {way_out}") from None
-    except (asyncpg.PostgresError, *OUT_OF_REACH) as error:
-        way_out = "Name a database that exists, and a user who may create a schema in it."
-        raise BadInput(f"{shown(url)} cannot be used: {_cause(error)}. {way_out}") from None
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, TimeoutError):
-        return "it does not answer"
-    return (
-        (str(getattr(error, "strerror", None) or error) or type(error).__name__).splitlines()[0].rstrip(".")
-    )
+def _refusal(error: Exception, verb: str = "written") -> Unavailable:
+    return Unavailable(f"The database cannot be {verb}: {cause(error)}.")

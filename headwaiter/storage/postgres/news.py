@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from headwaiter.storage.database import OnChange
-from headwaiter.storage.postgres_link import OUT_OF_REACH, Link, dial
+from headwaiter.storage.postgres.link import OUT_OF_REACH, Link, dial
 
 LOOK_SECONDS = 3.0
 _GATHER_SECONDS = 0.02
@@ -43,7 +43,8 @@ class News:
         self._texts[run_id] = text
         self._due.set()
 
-    async def open(self) -> None:
+    async def open(self, channel: str) -> None:
+        self._channel = channel
         await self._listen()
         self._talking = asyncio.create_task(self._talk())
 
@@ -61,7 +62,7 @@ class News:
         self._pid: int = self._link.raw.get_server_pid()
         self._parts.clear()
         self._texts_sent.clear()
-        await self._link.raw.add_listener("headwaiter", self._hear)
+        await self._link.raw.add_listener(self._channel, self._hear)
         self._link.raw.add_termination_listener(lambda _: self._due.set())
 
     async def _talk(self) -> None:
@@ -98,7 +99,7 @@ class News:
         starts = range(0, len(body), _PART)
         parts = [f"{len(starts) - n} {body[start : start + _PART]}" for n, start in enumerate(starts)]
         self._changed = None
-        await self._link.raw.execute("SELECT pg_notify('headwaiter', unnest($1::text[]))", parts)
+        await self._link.raw.execute("SELECT pg_notify($1, unnest($2::text[]))", self._channel, parts)
 
     def _delta(self, run_id: str, text: str | None) -> tuple[str, int, str | None]:
         sent = self._texts_sent.pop(run_id, "")

@@ -10,6 +10,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from headwaiter.errors import BadInput
+from headwaiter.runtime.chores import in_background
 from headwaiter.runtime.runtime import Runtime
 
 
@@ -17,22 +18,18 @@ from headwaiter.runtime.runtime import Runtime
 async def relaying(runtime: Runtime, address: str) -> AsyncIterator[None]:
     """Hand the team's runs to the workers. Give it a `Runtime(concurrency=0)`, which holds none itself."""
     await asyncio.to_thread(_import_sdk)
-    from headwaiter.runtime.temporal_relay import Relay, connect
+    from headwaiter.runtime.temporal.relay import Relay, connect
 
-    task = asyncio.create_task(Relay(runtime, await connect(address)).keep_relaying())
-    try:
+    async with in_background(Relay(runtime, await connect(address)).keep_relaying):
         yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
 
 
 @asynccontextmanager
 async def working(runtime: Runtime, address: str, concurrency: int) -> AsyncIterator[None]:
     """Advance up to `concurrency` runs at once. A `Runtime(concurrency=0)` claims no others."""
     await asyncio.to_thread(_import_sdk)
-    from headwaiter.runtime.temporal_relay import connect
-    from headwaiter.runtime.temporal_worker import make_worker
+    from headwaiter.runtime.temporal.relay import connect
+    from headwaiter.runtime.temporal.worker import make_worker
 
     async with make_worker(runtime, await connect(address), concurrency):
         yield
@@ -41,4 +38,4 @@ async def working(runtime: Runtime, address: str, concurrency: int) -> AsyncIter
 def _import_sdk() -> None:
     if not find_spec("temporalio"):
         raise BadInput('Temporal needs the "temporal" extra. In the checkout: pip install ".[temporal]"')
-    import_module("headwaiter.runtime.temporal_relay")
+    import_module("headwaiter.runtime.temporal.relay")

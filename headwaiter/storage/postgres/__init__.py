@@ -1,0 +1,1 @@
+"""PostgreSQL, which any number of processes share. Start with `database.py`."""
