@@ -8,6 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from headwaiter.errors import BadInput
@@ -24,6 +25,19 @@ if TYPE_CHECKING:
     from headwaiter.specialists.mcp_link import Link
 
 _URL = re.compile(r"(https?://)(?:[^/?#]*@)?([^/?#\s]+)")
+#: A site's address alone. A path or a query may be a secret, as a webhook's is.
+_SITE = re.compile(r"https?://[^/?#@]+/?")
+#: The variables and headers that only say where something is, or how to behave.
+_HARMLESS = re.compile(
+    r"(\w*_)?(PATH|DIR|DIRECTORY|FOLDER|FILE|HOME|HOST|PORT|REGION|ENV|LEVEL|VERSION|USER|USERNAME|EMAIL)"
+    r"|PYTHONPATH|PWD|SHELL|TERM|TMPDIR|TZ|LANG|LC_\w+|ACCEPT\w*|CONTENT_TYPE|USER_AGENT"
+)
+#: What follows a scheme, as in `Bearer X`, or a name, as in a cookie or a query.
+_CREDENTIAL = re.compile(r"""(?:^\w+ +|\b(?:Bearer|Basic) +|=)([^\s"';&,]+)""")
+_LAUNCHER = re.compile(r"(python[\d.]*|py|node|deno|bun|java|npx|bunx|uvx|uv|pipx)(\.exe|\.cmd)?")
+_LAUNCHER_WORDS = {"run", "-m", "-u", "-y", "--yes"}
+_SCRIPT = re.compile(r"[^=?]+\.(py|[cm]?js|ts|jar)")
+_PACKAGE = re.compile(r"@?\w[\w./@-]*")
 #: A schema with one of these may accept names that its `properties` do not list.
 _OPEN_ENDED = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
 
@@ -52,14 +66,19 @@ class McpServer:
     def __repr__(self) -> str:
         """Only its program or its host, since arguments, paths and queries often hold secrets."""
         place = _URL.match(self.url or "")
-        return f'MCP server "{place[1] + place[2] if place else os.path.basename(self.command[0])}"'
+        return f'MCP server "{place[1] + place[2] if place else _program(list(map(str, self.command)))}"'
 
     @property
     def secrets(self) -> list[str]:
-        """Told by their names, as in the environment. A server may repeat one in a result or an error."""
-        headers = {name.upper().replace("-", "_"): value for name, value in self.headers.items()}
-        _scheme, _, credentials = headers.get("AUTHORIZATION", "").rpartition(" ")
-        return [credentials, *secrets_in({**self.env, **headers, "URL": self.url or ""})]
+        """All that it is given, unless plainly harmless. It may repeat any of it in a result or an error."""
+        given = {**self.env, **self.headers, "URL": self.url or ""}
+        named = {name.upper().replace("-", "_"): value for name, value in given.items()}
+        values = [v for name, v in named.items() if not (_HARMLESS.fullmatch(name) or _SITE.fullmatch(v))]
+        inside = [part for value in values for part in _CREDENTIAL.findall(value)]
+        # Arguments are mostly packages and paths, so they are told by their option's name.
+        words = [word for argument in self.command for word in str(argument).split("=", 1)]
+        options = [{option.replace("-", "_"): value} for option, value in pairwise(words)]
+        return [*values, *inside, *(secret for some in (named, *options) for secret in secrets_in(some))]
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Sequence[Tool]]:
@@ -153,6 +172,19 @@ class Declared:
             if name not in values and not self._valid.problem(values | {name: default}):
                 values[name] = default
         return Arguments(values, dict(values))
+
+
+def _program(command: list[str]) -> str:
+    """A launcher such as `python` or `npx` says little, so it is named with its module, package or script."""
+    program = os.path.basename(command[0])
+    if not _LAUNCHER.fullmatch(program):
+        return program
+    arguments = [word for word in command[1:] if word not in _LAUNCHER_WORDS]
+    # A word after an option may be that option's secret value, so only a script's name is taken from there.
+    names = [*filter(_PACKAGE.fullmatch, arguments[:1]), *filter(_SCRIPT.fullmatch, arguments)]
+    if not names:
+        return program
+    return f"{program} {os.path.basename(names[0]) if _SCRIPT.fullmatch(names[0]) else names[0]}"
 
 
 def _import_sdk() -> None:

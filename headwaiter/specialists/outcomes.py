@@ -1,10 +1,12 @@
-"""Records how a call ended."""
+"""Records how a call ended: its result as plain JSON, or its cause, and what it did to `ctx.state`."""
 
+from contextlib import suppress
 from typing import Any
 
 import orjson
 from pydantic import ConfigDict, TypeAdapter
 
+from headwaiter.errors import BadInput
 from headwaiter.protocol.events import Outcome, ToolFinished
 from headwaiter.protocol.inbox import Kind
 from headwaiter.protocol.markers import clip
@@ -15,6 +17,7 @@ from headwaiter.specialists.invoke import TimedOut, log_fault, printable
 
 LARGEST_RESULT = 10_000_000
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="null"))
+_NOT_JSON = (ValueError, TypeError, RecursionError)
 
 Changes = dict[str, Any] | None
 
@@ -76,24 +79,41 @@ def describe(desk: Desk, call: Call, error: Exception) -> str:
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON. It never fails, because a write that has happened must be recorded."""
-    try:
-        text = _ANYTHING.dump_json(value, by_alias=True, fallback=str, warnings=False)
+    """A result as JSON, or else as text. It never fails, because a write that happened must be recorded."""
+    with suppress(*_NOT_JSON):
+        text = _json(value)
         if len(text) > LARGEST_RESULT:
             return f"{text[:LARGEST_RESULT].decode(errors='ignore')} [cut: results are limited to 10 MB]"
-        value = orjson.loads(text)
-        orjson.dumps([[[[[[value]]]]]])  # It must fit orjson's limit on nesting inside any event.
-    except (ValueError, TypeError, RecursionError):
+        return _storable(text)
+    with suppress(Exception):  # A `__repr__` may raise, or recurse too far.
         return printable(value if isinstance(value, str) else repr(value))[:LARGEST_RESULT]
-    return value
+    return f"[a {type(value).__name__} that cannot be shown]"
 
 
 def changes(before: dict[str, Any], after: dict[str, Any]) -> Changes:
     """Key by key, so that tools running at once keep each other's changes to `ctx.state`."""
     if before == after:
         return None
-    changed = {str(key): plain(value) for key, value in after.items() if before.get(key) != value}
+    changed = {str(key): _exact(key, value) for key, value in after.items() if before.get(key) != value}
     return dict.fromkeys(before.keys() - after.keys()) | changed
+
+
+def _exact(key: str, value: Any) -> Any:
+    """Later tools rely on the state, so unlike a result it is never cut or turned to text."""
+    with suppress(*_NOT_JSON):
+        if len(text := _json(value)) <= LARGEST_RESULT:
+            return _storable(text)
+    raise BadInput(f"ctx.state[{key!r}] was not stored. Keep a value to 10 MB of JSON, 200 levels deep.")
+
+
+def _json(value: Any) -> bytes:
+    return _ANYTHING.dump_json(value, by_alias=True, fallback=str, warnings=False)
+
+
+def _storable(text: bytes) -> Any:
+    value = orjson.loads(text)
+    orjson.dumps([[[[[[value]]]]]])  # It must fit orjson's limit on nesting inside any event.
+    return value
 
 
 def _is_empty(result: Any) -> bool:

@@ -1,8 +1,14 @@
-"""A real MCP server: `python mcp_server.py FOLDER [PORT]`. What it does is logged in FOLDER/log."""
+"""A real MCP server. What it does is logged in FOLDER/log.
+
+`python mcp_server.py stdio FOLDER` is one server. Importing the SDK takes a second, so most tests use
+`python mcp_server.py fork SOCKET`, which forks a server for each request on that socket until its input ends.
+"""
 
 import asyncio
 import json
 import os
+import select
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -12,7 +18,6 @@ from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-folder = Path(sys.argv[1])
 server = MCPServer("notes", log_level="CRITICAL")
 released = asyncio.Event()
 
@@ -78,7 +83,7 @@ for number in range(33):
     server.add_tool(release, name=f"spare_{number}")
 
 
-def over_http(port):
+def over_http(port, tell):
     app = server.streamable_http_app()
 
     async def guarded(scope, receive, send):
@@ -93,9 +98,29 @@ def over_http(port):
         return await send({"type": "http.response.body"})
 
     listener = socket.create_server(("127.0.0.1", port))
-    print(listener.getsockname()[1], flush=True)
+    tell(b"%d" % listener.getsockname()[1])
     uvicorn.Server(uvicorn.Config(guarded, log_level="critical")).run([listener])
 
 
-log("started", os.getpid())
-over_http(int(sys.argv[2])) if sys.argv[2:] else server.run()
+def serve(place, port=None, tell=None):
+    global folder
+    folder = Path(place)
+    log("started", os.getpid())
+    server.run() if port is None else over_http(port, tell)
+
+
+def fork_servers(path):
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # A child that is killed leaves no zombie.
+    listener = socket.create_server(path, family=socket.AF_UNIX)
+    print("Listening.", flush=True)
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as asker:
+            if not os.fork():
+                request, streams, *_ = socket.recv_fds(asker, 4096, 2)
+                for number, stream in enumerate(streams):
+                    os.dup2(stream, number)
+                serve(*json.loads(request), tell=asker.send)
+                os._exit(0)
+
+
+{"stdio": serve, "fork": fork_servers}[sys.argv[1]](sys.argv[2])

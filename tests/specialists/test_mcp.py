@@ -2,14 +2,17 @@ import asyncio
 import json
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+import tempfile
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 import pytest
 
 from headwaiter import McpServer, Runtime, Specialist, Team, ToolError
 from headwaiter.errors import BadInput, Unavailable
+from headwaiter.protocol.redaction import Redactor
 from headwaiter.specialists.mcp import Declared
 from headwaiter.testing import ScriptedModel, call, calls, finish
 
@@ -17,35 +20,42 @@ HEADERS = {"Authorization": "Bearer sample-token"}
 TOOLS = ["get_note", "add_note", "hold", "release", "process.environment", "show", "search"]
 READS = [name for name in TOOLS if name != "add_note"]
 UNASKED = {"add_note": {"approval": False}}
+SERVER = [sys.executable, Path(__file__).with_name("mcp_server.py")]
+
+# A command that hands its input and output to a forked server, and ends when that does.
+HAND_OVER = """
+import os, socket, sys
+forker = socket.socket(socket.AF_UNIX)
+forker.connect(sys.argv[1])
+socket.send_fds(forker, [sys.argv[2].encode()], [0, 1])
+os.closerange(0, 2)
+forker.recv(1)
+"""
 
 
 class Notes:
     """The server's process. Over stdio the team starts it, and over HTTP the test does."""
 
-    def __init__(self, folder, transport):
-        self.folder, self.transport, self.port, self.process = folder, transport, 0, None
-        self.command = [sys.executable, Path(__file__).with_name("mcp_server.py"), folder]
-        if transport == "http with sessions":
-            (folder / "sessions").touch()
+    def __init__(self, folder, forker, over_http):
+        self.folder, self.forker, self.over_http, self.port = folder, forker, over_http, 0
+        self.command = [sys.executable, "-S", "-c", HAND_OVER, forker, json.dumps([str(folder)])]
 
     async def start(self):
-        if self.transport != "stdio":
-            self.process = subprocess.Popen([*self.command, str(self.port)], stdout=subprocess.PIPE)
-            with self.process.stdout as printed:
-                self.port = int(await asyncio.to_thread(printed.readline))
+        if self.over_http:
+            reader, writer = await asyncio.open_unix_connection(self.forker)
+            with closing(writer):
+                writer.write(json.dumps([str(self.folder), self.port]).encode())
+                self.port = int(await reader.read(5))
 
     async def kill(self):
-        if self.process:
-            self.process.kill()
-            await asyncio.to_thread(self.process.wait)
-        else:
-            [pid] = self.logged("started")[-1]
+        [pid] = self.logged("started")[-1]
+        with suppress(psutil.NoSuchProcess):
             psutil.Process(pid).kill()
-            await until(lambda: not psutil.pid_exists(pid))
+        await until(lambda: not psutil.pid_exists(pid))
 
     def source(self, **options):
         place = {"url": f"http://127.0.0.1:{self.port}/mcp", "headers": HEADERS}
-        place = place if self.process else {"command": self.command}
+        place = place if self.over_http else {"command": self.command}
         return McpServer(**{**place, "only": TOOLS, "read_only": READS, **options})
 
     def logged(self, what):
@@ -53,12 +63,24 @@ class Notes:
         return [entry[1:] for entry in entries if entry[0] == what]
 
 
+@pytest.fixture(scope="module")
+def forker():
+    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be shorter than pytest's are.
+        path = f"{folder}/socket"
+        with subprocess.Popen([*SERVER, "fork", path], stdin=PIPE, stdout=PIPE) as process:
+            process.stdout.readline()
+            yield path
+
+
 @pytest.fixture
-async def notes(request, tmp_path, no_backoff):
-    notes = Notes(tmp_path, getattr(request, "param", "stdio"))
+async def notes(request, tmp_path, forker, no_backoff):
+    transport = getattr(request, "param", "http")
+    if transport == "http with sessions":
+        (tmp_path / "sessions").touch()
+    notes = Notes(tmp_path, forker, over_http=transport != "stdio")
     await notes.start()
     yield notes
-    if notes.process:
+    if notes.over_http:
         await notes.kill()
 
 
@@ -113,6 +135,7 @@ async def test_a_write_and_a_read_each_reach_a_server_that_has_restarted(notes):
     assert len(notes.logged("started")) == 3
 
 
+@over("stdio")
 async def test_many_calls_that_find_the_server_gone_start_one_new_one(notes):
     async with clerk_of(notes.source(options=UNASKED)) as clerk:
         await notes.kill()
@@ -133,6 +156,7 @@ async def test_a_write_in_flight_when_the_server_dies_has_an_unknown_outcome(not
     assert len(notes.logged("add_note")) == 1
 
 
+@over("stdio")
 async def test_a_write_that_the_author_calls_idempotent_is_repeated_under_one_key(notes):
     async with clerk_of(notes.source(options={"add_note": {"approval": False, "idempotent": True}})) as clerk:
         run = await clerk.do(call("add_note", text="die"))
@@ -142,7 +166,6 @@ async def test_a_write_that_the_author_calls_idempotent_is_repeated_under_one_ke
     assert run.id in first[1]
 
 
-@over("http")
 async def test_a_write_to_a_server_that_is_down_is_known_not_to_have_happened(notes):
     async with clerk_of(notes.source(options=UNASKED)) as clerk:
         await notes.kill()
@@ -183,7 +206,6 @@ async def test_a_tool_needs_approval_whether_it_has_no_annotations_or_claims_to_
     assert [text for text, _ in notes.logged("add_note")] == ["b"]
 
 
-@over("http")
 async def test_forty_tools_are_too_many_until_some_are_picked(notes):
     with pytest.raises(BadInput, match=r"offers 40 tools.*only=.*get_note, add_note"):
         async with clerk_of(notes.source(only=None)):
@@ -196,9 +218,8 @@ async def test_forty_tools_are_too_many_until_some_are_picked(notes):
             pass
 
 
-@over("http")
 async def test_results_errors_and_bad_arguments_reach_the_model(notes):
-    async with clerk_of(notes.source(options={"hold": {"timeout": 0.5, "retries": 0}})) as clerk:
+    async with clerk_of(notes.source(options={"hold": {"timeout": 0.1, "retries": 0}})) as clerk:
         for errand, told in [
             (call("get_note", title="a"), '{"title":"a","text":"Buy milk."}'),
             (call("get_note", title="missing"), "There is no such note."),
@@ -208,14 +229,13 @@ async def test_results_errors_and_bad_arguments_reach_the_model(notes):
             (call("add_note", text=7), "Invalid arguments. text: 7 is not"),
             (call("add_note", text="a", copys=2), "'copys' was unexpected"),
             (call("spare_0"), 'no tool named "spare_0"'),
-            (call("hold", name="a"), "no answer within 0.5 s"),
+            (call("hold", name="a"), "no answer within 0.1 s"),
         ]:
             await clerk.do(errand)
             assert told in clerk.told
     assert notes.logged("add_note") == []
 
 
-@over("http")
 async def test_an_error_from_a_write_leaves_it_unknown_unless_the_author_trusts_errors(notes):
     async with clerk_of(notes.source(options=UNASKED)) as clerk:
         run = await clerk.do(call("add_note", text="raise"))
@@ -225,9 +245,12 @@ async def test_an_error_from_a_write_leaves_it_unknown_unless_the_author_trusts_
         assert "Error executing tool add_note" in clerk.told
 
 
+@over("stdio")
 async def test_a_command_gets_only_the_secrets_that_it_is_given_and_ends_with_the_team(notes, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sample-model-key")
-    async with clerk_of(notes.source(env={"NOTES_TOKEN": "sample"})) as clerk:
+    async with clerk_of(
+        notes.source(command=[*SERVER, "stdio", notes.folder], env={"NOTES_TOKEN": "sample"})
+    ) as clerk:
         await clerk.do(call("process_environment", ctx="a name that tools' contexts have too"))
 
     assert "NOTES_TOKEN" in clerk.told
@@ -242,11 +265,11 @@ async def test_with_no_model_a_tool_is_chosen_by_the_examples_that_the_author_gi
     assert (await team.run("What must I get from the shop?")).answer == "It says: Buy milk."
 
 
-@over("http")
 async def test_a_server_that_cannot_be_used_is_named_in_one_line_without_its_secrets(notes, monkeypatch):
     for source, message in [
         (McpServer(command=[notes.folder / "absent", "hunter2"]), r'"absent" did not connect.*No such file'),
         (McpServer(command=[sys.executable, "-c", "'hunter2'"]), r"did not connect.*in a terminal"),
+        (McpServer(command=[sys.executable, "absent.py", "hunter2"]), r' absent\.py" did not connect'),
         (McpServer(url=f"http://127.0.0.1:{notes.port}/mcp?key=hunter2"), r"401.*Check its url and headers"),
     ]:
         with pytest.raises(Unavailable, match=message) as raised:
@@ -297,14 +320,59 @@ Team("t", [Specialist("s", "S", [McpServer(command=["a"])])]).run_sync("Hello")
     assert done.stderr.endswith('needs the "mcp" extra. In the checkout: pip install ".[mcp]"\n')
 
 
-def test_credentials_in_headers_and_the_url_count_as_secrets():
-    headers = HEADERS | {"X-Api-Key": "sample-key", "Accept-Language": "en-GB"}
-    server = McpServer(url="https://me:sample-password@example.com/mcp", headers=headers)
-    assert set(server.secrets) == {"sample-token", "sample-key", "sample-password"}
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (
+            ["/venv/bin/python3.11", "-u", Path("/srv/notes server.py"), "hunter2"],
+            "python3.11 notes server.py",
+        ),
+        (["python", "-m", "notes.server", "hunter2"], "python notes.server"),
+        (["npx", "-y", "@sample/notes@2", "--key", "hunter2"], "npx @sample/notes@2"),
+        (["uv", "--directory", "notes", "run", "main.py"], "uv main.py"),
+        (["uvx", "--token", "hunter2", "notes"], "uvx"),
+        (["/bin/notes", "hunter2"], "notes"),
+    ],
+)
+def test_a_server_is_named_by_its_script_or_package_and_no_other_argument(command, name):
+    assert str(McpServer(command=command)) == f'MCP server "{name}"'
+
+
+SECRET = "sample-s3cret"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"env": {"GITHUB_PAT": SECRET}},
+        {"env": {"HEADERS": f'{{"Authorization": "Bearer {SECRET}"}}'}},
+        {"env": {"DATABASE": f"postgresql://me:{SECRET}@localhost/notes"}},
+        {"command": ["notes", "--api-key", SECRET]},
+        {"command": ["notes", f"--token={SECRET}"]},
+        {"command": ["notes", f"postgresql://me:{SECRET}@localhost/notes"]},
+        {"headers": {"Authorization": f"Bearer {SECRET}"}},
+        {"headers": {"Authorization": f"SSWS {SECRET}"}},
+        {"headers": {"X-Notes-Auth": SECRET}},
+        {"headers": {"Cookie": f"theme=dark; session={SECRET}"}},
+        {"url": f"https://me:{SECRET}@example.com/mcp"},
+        {"url": f"https://example.com/mcp?a=1&sig={SECRET}"},
+    ],
+    ids=str,
+)
+def test_what_a_server_is_given_is_a_secret_whatever_its_name(given):
+    place = {"url": "https://example.com"} if given.keys() & {"url", "headers"} else {"command": ["notes"]}
+    assert Redactor(McpServer(**place | given).secrets)(f"It said {SECRET}.") == "It said [secret]."
+
+
+def test_what_is_plainly_harmless_is_not():
+    env = {"NOTES_DIR": "/srv/notes-1", "TZ": "Europe/Oslo", "SITE": "https://example.com", "MODE": "strict"}
+    server = McpServer(command=["npx", "@sample/notes", "--root=/srv/files"], env=env)
+    text = " ".join([*env.values(), *server.command])
+    assert Redactor(server.secrets)(text) == text
 
 
 async def test_a_secret_that_was_given_to_a_server_stays_out_of_the_answer(notes):
-    source = notes.source(env={"NOTES_TOKEN": "sample-token-1", "NOTES_FOLDER": "sample-folder-1"})
-    model = ScriptedModel(clerk=[finish("It has sample-token-1 and sample-folder-1.")])
+    source = notes.source(headers=HEADERS | {"X-Notes-Pat": SECRET, "User-Agent": "sample-agent-1"})
+    model = ScriptedModel(clerk=[finish(f"It has {SECRET} and sample-agent-1.")])
     run = await Team("notes", [Specialist("clerk", "Notes", [source])], model).run("What is it set to?")
-    assert run.answer == "It has [secret] and sample-folder-1."
+    assert run.answer == "It has [secret] and sample-agent-1."
