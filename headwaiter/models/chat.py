@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,9 @@ import orjson
 from headwaiter.models.draft import Draft
 from headwaiter.models.failures import Cause, Failure, reported
 from headwaiter.models.model import Model
-from headwaiter.models.prices import estimate_tokens
 from headwaiter.models.quirks import Quirks
 from headwaiter.models.repair import whole_object
 from headwaiter.models.request import Request, Shape, Turn, User
-from headwaiter.models.stand_ins import echoed
 from headwaiter.models.strict import wire_schema
 from headwaiter.protocol.replies import Reply, ToolCall
 
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from openai.types.shared_params import FunctionDefinition
 
 PATH = "/chat/completions"
+SMALLEST_CAP = 1
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 CUT_OFF = {"length", "max_tokens", "model_length", "model_context_window_exceeded"}
 FILTERED = ("content_filter", "sensitive", "safety", "refusal", "recitation", "prohibited_content")
@@ -33,7 +33,7 @@ NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validato
 
 
 def body(model: Model, request: Request, quirks: Quirks, cap: int) -> dict[str, Any]:
-    messages = [_message(turn, model.name, quirks) for turn in request.turns]
+    messages = [_message(turn, quirks) for turn in request.turns]
     if request.system:
         messages.insert(0, {"role": "system", "content": request.system})
     fields: CompletionCreateParamsBase = {"model": model.name, "messages": messages}
@@ -50,23 +50,22 @@ def body(model: Model, request: Request, quirks: Quirks, cap: int) -> dict[str, 
     return {**fields, **dict.fromkeys(quirks.cap_fields, cap), **(model.settings or {})}
 
 
-def _message(turn: Turn, model: str, quirks: Quirks) -> api.ChatCompletionMessageParam:
+def _message(turn: Turn, quirks: Quirks) -> api.ChatCompletionMessageParam:
     if isinstance(turn, User):
         return {"role": "user", "content": turn.text}
     if isinstance(turn, Reply):
-        return _assistant(turn, model, quirks)
+        return _assistant(turn, quirks)
     return {"role": "tool", "tool_call_id": turn.call_id, "content": turn.text}
 
 
-def _assistant(reply: Reply, model: str, quirks: Quirks) -> api.ChatCompletionAssistantMessageParam:
-    carry = reply.carry if reply.carry and quirks.carry and reply.carry["model"] == model else {}
-    # Servers refuse an assistant's message that has neither text nor calls.
-    content = reply.text or (quirks.no_text if reply.calls else "(nothing)")
+def _assistant(reply: Reply, quirks: Quirks) -> api.ChatCompletionAssistantMessageParam:
+    carry, content = reply.carry or {}, reply.text or quirks.no_text
     message: api.ChatCompletionAssistantMessageParam = {"role": "assistant", "content": content}
     calls: list[api.ChatCompletionMessageFunctionToolCallParam] = []
     for call in reply.calls:
-        name, arguments = echoed(call)
-        calls.append({"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}})
+        calls.append(
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        )
         if extra := carry.get("calls", {}).get(call.id, quirks.needs_signature and NO_SIGNATURE):
             _extend(calls[-1], {"extra_content": extra})
     if calls:
@@ -107,20 +106,18 @@ def _format(output: Shape, strict: bool) -> Any:
     return orjson.Fragment(orjson.dumps(form))
 
 
-class Reader:
+@dataclass
+class Reader(Draft):
     """Reads a stream's chunks, or a whole completion as if it were the only chunk."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._by_index: dict[int | None, int] = {}
-        self._announced: dict[int | None, str] = {}
+    _by_index: dict[int | None, int] = field(default_factory=dict)
+    _announced: dict[int | None, str] = field(default_factory=dict)
 
     def read(self, chunk: dict[str, Any]) -> None:
         if chunk.get("error") or chunk.get("object") == "error":
             raise reported(chunk)
-        draft = self._draft
         if usage := chunk.get("usage") or ("x_groq" in chunk and chunk["x_groq"].get("usage")):
-            draft.usage = {**draft.usage, **usage}
+            self.usage = {**self.usage, **usage}
         if not (choices := chunk.get("choices")):
             return
         choice = choices[0]
@@ -128,13 +125,13 @@ class Reader:
             self._read_message(delta)
             for part in delta.get("tool_calls") or ():
                 self._read_call(part, part.get("index"))
-        elif (message := choice.get("message")) and not (draft.has_text or draft.calls):
+        elif (message := choice.get("message")) and not (self.has_text or self.calls):
             self._read_message(message)
             for index, part in enumerate(message.get("tool_calls") or ()):
                 self._read_call(part, index)
         if reason := choice.get("finish_reason"):
-            draft.fingerprint = chunk.get("system_fingerprint")
-            draft.usage = {**draft.usage, **(choice.get("usage") or {})}
+            self.fingerprint = chunk.get("system_fingerprint")
+            self.usage = {**self.usage, **(choice.get("usage") or {})}
             self._read_end(reason.lower(), choice)
 
     def _read_end(self, reason: str, choice: dict[str, Any]) -> None:
@@ -142,29 +139,27 @@ class Reader:
             raise reported(choice.get("error") or f"the reply ended with {reason}")
         if reason.startswith(FILTERED):
             raise Failure(Cause.FILTER, f"the reply ended with {reason}")
-        self._draft.complete = True
-        self._draft.cut_off |= reason in CUT_OFF
+        self.complete = True
+        self.cut_off |= reason in CUT_OFF
 
     def _read_message(self, message: dict[str, Any]) -> None:
-        draft = self._draft
         if content := message.get("content"):
             if not isinstance(content, str):
                 content = "".join(part["text"] for part in content if part["type"] == "text")
-            draft.write(content)
+            self.write(content)
             if len(message) == 1:
                 return
-        draft.refusal += message.get("refusal") or ""
-        for field in REASONING_FIELDS:
-            if isinstance(thought := message.get(field), str) and thought:
-                kept = draft.carry.setdefault("message", {})
-                kept[field] = kept.get(field, "") + thought
-                draft.unseen_tokens += estimate_tokens(thought)
+        self.refusal += message.get("refusal") or ""
+        for name in REASONING_FIELDS:
+            if isinstance(thought := message.get(name), str) and thought:
+                kept = self.carry.setdefault("message", {})
+                kept[name] = kept.get(name, "") + thought
+                self.think(thought)
                 break
         for detail in message.get("reasoning_details") or ():
-            _merge_detail(draft.carry.setdefault("message", {}).setdefault("reasoning_details", []), detail)
+            _merge_detail(self.carry.setdefault("message", {}).setdefault("reasoning_details", []), detail)
 
     def _read_call(self, part: dict[str, Any], index: int | None) -> None:
-        draft = self._draft
         function = part.get("function") or {}
         id, arguments = str(part.get("id") or ""), function.get("arguments")
         name = str(function.get("name") or "") or self._announced.get(index, "")
@@ -172,8 +167,8 @@ class Reader:
         if at is None:
             if not (id or name or arguments):
                 return
-            at = draft.open_call(id, name)
-        call = draft.calls[at]
+            at = self.open_call(id, name)
+        call = self.calls[at]
         self._by_index[index] = self._by_index[None] = at
         call.id = call.id or id
         if name != call.name and not (call.name and call.arguments):
@@ -181,13 +176,13 @@ class Reader:
         # A bare name after a call's arguments is an echo, or the start of the next call: the next part tells.
         self._announced[index] = name if call.arguments and not arguments else ""
         if extra := part.get("extra_content"):
-            draft.extras[at] = extra
+            self.extras[at] = extra
         if arguments:
-            draft.write_arguments(at, arguments)
+            self.write_arguments(at, arguments)
 
     def _find_call(self, index: int | None, id: str, name: str, arguments: Any) -> int | None:
         """The call that a part continues. Servers leave out or repeat indexes, ids and names, in any mix."""
-        calls = self._draft.calls
+        calls = self.calls
         at = self._by_index.get(index)
         if index is None and id:
             at = next((n for n in reversed(range(len(calls))) if calls[n].id == id), at if not name else None)

@@ -1,48 +1,54 @@
-"""A reply while it is being written, whichever API carries it."""
+"""A reply while it is being written. Each API has a subclass, which reads that API's events into it."""
 
-import re
 import secrets
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
 
 from headwaiter.models.failures import Cause, Failure
+from headwaiter.models.json_tools import CallsInText, read_calls
 from headwaiter.models.prices import estimate_tokens
 from headwaiter.models.repair import bare_arguments, bare_json
 from headwaiter.models.request import Listener, Request
-from headwaiter.models.stand_ins import CallsInText, read_calls
 from headwaiter.models.strict import loosen
+from headwaiter.models.thoughts import Thoughts
 from headwaiter.protocol.replies import Reply, ToolCall
 
-THOUGHT_TAGS = {"<think>": "</think>", "<thinking>": "</thinking>", "<thought>": "</thought>"}
-# Some chat templates open the block themselves, so that the reply has only its end.
-UNOPENED_THOUGHT = re.compile(r"(?:^|\n)</think>\s*")
+CHARACTERS_A_TOKEN = 4
 
 
-class Draft:
-    def __init__(self, request: Request, listener: Listener | None, *, native_tools: bool) -> None:
-        self.calls: list[ToolCall] = []
-        self.carry: dict[str, Any] = {}
-        self.extras: dict[int, Any] = {}
-        """What the provider attached to a call, by the call's position."""
-        self.usage: dict[str, Any] = {}
-        self.unseen_tokens = 0
-        """An estimate of the reasoning, which is paid for but is not in the reply."""
-        self.fingerprint: str | None = None
-        self.refusal = ""
-        self.cut_off = False
-        self.complete = False
-        """The server said that the reply has ended. Without that, it may be only a part."""
-        self._request = request
-        self._listener = listener
-        self._calls_in_text = bool(request.tools) and not native_tools
-        self._is_json = self._calls_in_text or request.output is not None
-        self._calls_heard = CallsInText(listener) if listener and self._calls_in_text else None
-        self._heard = False
+@dataclass
+class Draft(ABC):
+    request: Request
+    listener: Listener | None
+    cap: int
+    calls_in_text: bool
+    """The tools were in the prompt, so the text is the calls."""
+    calls: list[ToolCall] = field(default_factory=list)
+    carry: dict[str, Any] = field(default_factory=dict)
+    extras: dict[int, Any] = field(default_factory=dict)
+    """What the provider attached to a call, by the call's position."""
+    thoughts: Thoughts = field(default_factory=Thoughts)
+    usage: dict[str, Any] = field(default_factory=dict)
+    fingerprint: str | None = None
+    refusal: str = ""
+    cut_off: bool = False
+    complete: bool = False
+    """The server said that the reply has ended. Without that, it may be only a part."""
+
+    def __post_init__(self) -> None:
+        if self.listener and self.calls_in_text:
+            self.listener = CallsInText(self.listener)
         self._text: list[str] = []
         self._pieces: list[list[str]] = []
-        self._held = ""
-        self._thought_end = ""
+        self._heard = False
+        self._room = self.cap * CHARACTERS_A_TOKEN
+
+    @abstractmethod
+    def read(self, event: dict[str, Any]) -> None:
+        """Take one event of a stream, or a whole body."""
 
     @property
     def has_text(self) -> bool:
@@ -50,18 +56,20 @@ class Draft:
 
     @property
     def begun(self) -> bool:
-        return bool(self._text or self.calls or self.carry or self.unseen_tokens)
+        return bool(self._text or self.calls or self.carry or self.thoughts.tokens)
+
+    @property
+    def past_cap(self) -> bool:
+        return self._room < 0
 
     def write(self, delta: str) -> None:
-        if not self._text and not (delta := self._past_thought(delta)):
-            return
-        self._text.append(delta)
-        if self._calls_heard:
-            self._heard = True
-            self._calls_heard.write(delta)
-        elif self._listener and not self._is_json:
-            self._heard = True
-            self._listener.text(delta)
+        self._count(delta)
+        if self._text or (delta := self.thoughts.past(delta)):
+            self._say(delta)
+
+    def think(self, delta: str) -> None:
+        self._count(delta)
+        self.thoughts.tokens += estimate_tokens(delta)
 
     def open_call(self, id: str, name: str) -> int:
         self.calls.append(ToolCall(id, name, ""))
@@ -71,75 +79,71 @@ class Draft:
     def write_arguments(self, index: int, delta: Any) -> None:
         if not isinstance(delta, str):
             delta = orjson.dumps(delta).decode()
+        self._count(delta)
         call = self.calls[index]
         call.arguments += delta
         self._pieces[index].append(delta)
-        if self._listener:
+        if self.listener:
             self._heard = True
-            self._listener.arguments(index, call.name, delta)
+            self.listener.arguments(index, call.name, delta)
 
     def retract(self) -> None:
-        if self._listener and self._heard:
+        if self.listener and self._heard:
             self._heard = False
-            self._listener.reset()
-            self._calls_heard = self._calls_heard and CallsInText(self._listener)
+            self.listener.reset()
 
     def reply(self, model: str) -> Reply:
         if self.refusal:
             raise Failure(Cause.FILTER, self.refusal)
         if not self.complete:
             raise Failure(Cause.BAD_REPLY, "the reply broke off before its end")
-        text = self._whole_text()
-        if self._is_json:
+        request, text = self.request, self._whole_text()
+        if self.calls_in_text or request.output:
             text = bare_json(text)
-        elif not (text or self.cut_off or self._request.tools):
+        elif not (text or self.cut_off or request.tools):
             raise Failure(Cause.BAD_REPLY, "the reply was empty")
-        if self._calls_in_text and not self.calls and (calls := read_calls(text, self.cut_off)):
+        if self.calls_in_text and not self.calls and (calls := read_calls(text, self.cut_off)):
             text, self.calls, self._pieces = "", calls, [[call.arguments] for call in calls]
-        if self._request.output:
-            text = loosen(text, self._request.output)
+        if request.output:
+            text = loosen(text, request.output)
         if self.calls:
             self._tidy_calls()
         # Reasoning is wanted back only within a tool loop, and is too large to store for nothing.
-        keep = self.carry and self._request.tools
+        keep = self.carry and request.tools
         return Reply(text, self.calls, {"model": model, **self.carry} if keep else None, self.cut_off)
 
     def estimated_tokens(self) -> int:
         written = "".join([*self._text, *(call.name + call.arguments for call in self.calls)])
-        return estimate_tokens(written) + self.unseen_tokens
+        tokens = estimate_tokens(written) + self.thoughts.tokens
+        if self.past_cap:
+            return max(tokens, self.cap)
+        return self.cap if self.cut_off else min(tokens, self.cap)
 
-    def _past_thought(self, delta: str) -> str:
-        """Hold the start of the text back until it is clear of any leading <think> block."""
-        held = self._held + delta
-        if not self._thought_end:
-            held = held.lstrip()
-            if held[:1] != "<":
-                self._held = ""
-                return held
-            self._thought_end = next((end for tag, end in THOUGHT_TAGS.items() if held.startswith(tag)), "")
-        if not self._thought_end:
-            self._held = held if any(tag.startswith(held) for tag in THOUGHT_TAGS) else ""
-            return "" if self._held else held
-        self.unseen_tokens += estimate_tokens(delta)
-        _, ended, rest = held.partition(self._thought_end)
-        if not ended:
-            self._held = held[-len(self._thought_end) :]
-            return ""
-        self._held = self._thought_end = ""
-        return self._past_thought(rest)
+    def _count(self, delta: str) -> None:
+        """Too low on purpose, so that a server which keeps to the cap is not cut short.
+
+        A piece counts as one token at most, and a short one as less, since some servers split tokens up.
+        """
+        self._room -= min(len(delta), CHARACTERS_A_TOKEN)
+
+    def _say(self, delta: str) -> None:
+        self._text.append(delta)
+        if self.listener and (self.calls_in_text or not self.request.output):
+            self._heard = True
+            self.listener.text(delta)
 
     def _whole_text(self) -> str:
         text = "".join(self._text)
-        if "</think>" in text and (end := UNOPENED_THOUGHT.search(text)):
-            self.retract()
-            self.unseen_tokens += estimate_tokens(text[: end.start()])
-            self._text.clear()
-            self.write(text := text[end.end() :])
-        return text
+        if (answer := self.thoughts.after_unopened(text)) is None:
+            return text
+        self.retract()
+        self._text.clear()
+        self._say(answer)
+        return answer
 
     def _tidy_calls(self) -> None:
-        taken = {call.id for turn in self._request.turns if isinstance(turn, Reply) for call in turn.calls}
-        shapes = {tool.name: tool for tool in self._request.tools}
+        taken = {call.id for turn in self.request.turns if isinstance(turn, Reply) for call in turn.calls}
+        shapes = {tool.name: tool for tool in self.request.tools}
         for index, call in enumerate(self.calls):
             if not call.id or call.id in taken:
                 call.id = f"call_{secrets.token_hex(6)}"

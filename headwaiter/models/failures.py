@@ -23,7 +23,7 @@ class Cause(StrEnum):
     CONTEXT = "context_too_long"
     FILTER = "content_filter"
     CUT_OFF = "cut_off"
-    """The output cap ended the reply, and the server calls that an error. It never leaves the line."""
+    """The reply reached its cap, and the server calls that an error or goes on. It is kept as it is."""
 
 
 PASSING = {Cause.RATE_LIMIT, Cause.SERVER, Cause.CONNECTION, Cause.TIMEOUT, Cause.BAD_REPLY}
@@ -104,6 +104,15 @@ class Failure(Exception):
         self.said = said
         """The server's whole error, if it sent one."""
         self.wait = wait
+
+    @property
+    def what(self) -> str:
+        """What the model did, to follow its name in a sentence."""
+        return f"{WORDING[self.cause][0]} ({self.detail})"
+
+    @property
+    def way_out(self) -> str:
+        return WORDING[self.cause][1]
 
 
 def refused(status: int, headers: Mapping[str, str], body: bytes) -> Failure:

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
-from headwaiter.models.failures import WORDING, Cause, Failure
+from headwaiter.models.failures import Cause, Failure
 from headwaiter.models.model import Model
 from headwaiter.models.request import (
     ContentRefused,
@@ -72,8 +72,7 @@ class Gateway:
             try:
                 reply = await line.ask(request, meter, listener, attempts, patient=last)
             except Failure as failure:
-                what, way_out = WORDING[failure.cause]
-                problems.append(f'Model "{line.model.name}" {what} ({failure.detail}). {way_out}')
+                problems.append(f'Model "{line.model.name}" {failure.what}. {failure.way_out}')
                 if error := FOR_THE_CALLER.get(failure.cause):
                     raise error(problems[-1]) from None
                 # One request that is refused says nothing about the model's health.

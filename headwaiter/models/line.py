@@ -1,4 +1,4 @@
-"""The line to one model: its limits, its retries and what it has turned out to accept."""
+"""The line to one model. `ask` tries again and learns its quirks; `_attempt` is one trip to the wire."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import asyncio
 import random
 import re
 from asyncio import sleep
+from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -20,19 +21,18 @@ from headwaiter.models.model import Model
 from headwaiter.models.quirks import Quirks, after_reply, known, remedies
 from headwaiter.models.request import Listener, Meter, Request
 from headwaiter.models.stand_ins import adapt
-from headwaiter.models.stream import Stream
-from headwaiter.models.usage import Ceiling, charge_for
+from headwaiter.models.stream import receive
+from headwaiter.models.usage import Tariff
 from headwaiter.protocol.replies import Reply
 
 if TYPE_CHECKING:
     from headwaiter.models.transport import Pool
 
+APIS: dict[str, ModuleType] = {"chat": chat, "responses": responses}
 # With no Retry-After, these outlast a limit that is counted by the minute.
 RATE_LIMITED_ATTEMPTS = 12
 LONGEST_RETRY_AFTER = 120
 MOST_REMEDIES = 10
-# Once the reply is whole, how long to wait for its usage and for the connection to come free.
-LINGER = 2.0
 LONGEST_DETAIL = 400
 KEY_LIKE = re.compile(r"\b(?:sk|gsk|xai)[-_][\w*.-]{8,}")
 
@@ -45,10 +45,8 @@ class Line:
         self.quirks = known(model)
         self.loaded_window: int | None = None
         """The window that the server says it has, if it says."""
-        self._window = model.window
-        self._ceiling = Ceiling(model.name, model.rates, model.window)
+        self._tariff = Tariff(model, tells_cost=self.quirks.tells_cost)
         self._transport = model.connect(pool)
-        self._price = model.rates
         self._slots = asyncio.Semaphore(model.concurrency) if model.concurrency else None
         self._pace = None
         if rate := model.requests_per_minute:
@@ -61,10 +59,10 @@ class Line:
     ) -> Reply:
         """Try until there is a reply, or raise the last Failure. If `patient`, sit out rate limits."""
         tried = [self.quirks]
-        failures = {True: 0, False: 0}
+        failures = {True: 0, False: 0}  # Rate limits, and the rest: each has its own allowance.
         while True:
             try:
-                reply = await self._in_turn(request, tried[-1], meter, listener)
+                reply, draft = await self._in_turn(request, tried[-1], meter, listener)
             except Failure as failure:
                 remedy = next((q for q in remedies(self.model, tried[-1], failure) if q not in tried), None)
                 if remedy and len(tried) <= MOST_REMEDIES:
@@ -81,12 +79,12 @@ class Line:
                 # Kept only once it has worked, so that a misread error teaches nothing.
                 if len(tried) > 1:
                     self.quirks = tried[-1]
-                self.quirks = after_reply(self.quirks, request, reply)
+                self.quirks = after_reply(self.quirks, request, reply, draft.thoughts)
                 return reply
 
     async def _in_turn(
         self, request: Request, quirks: Quirks, meter: Meter, listener: Listener | None
-    ) -> Reply:
+    ) -> tuple[Reply, Draft]:
         if self._slots:
             await _acquire(self._slots, not self._slots.locked(), meter)
         try:
@@ -99,24 +97,22 @@ class Line:
 
     async def _attempt(
         self, request: Request, quirks: Quirks, meter: Meter, listener: Listener | None
-    ) -> Reply:
-        model = self.model
-        cap = min(request.max_output_tokens or quirks.cap, quirks.cap)
-        api: ModuleType = chat
-        if quirks.api == "responses":
-            api, cap = responses, max(cap, responses.SMALLEST_CAP)
-        fields = api.body(model, adapt(request, quirks), quirks, cap)
+    ) -> tuple[Reply, Draft]:
+        model, api = self.model, APIS[quirks.api]
+        cap = max(api.SMALLEST_CAP, min(request.max_output_tokens or quirks.cap, quirks.cap))
+        fields = api.body(model, adapt(request, model.name, quirks), quirks, cap)
         body = orjson.dumps({**fields, "stream": quirks.stream, **(model.extra_body or {})})
-        draft = Draft(request, listener, native_tools=quirks.native_tools)
+        calls_in_text = bool(request.tools) and not quirks.native_tools
+        draft: Draft = api.Reader(request, None if quirks.opens_thought else listener, cap, calls_in_text)
 
-        attempt = await meter.reserve(model.name, self._ceiling.of(len(body), cap))
+        attempt = await meter.reserve(model.name, self._tariff.most(len(body), cap))
         try:
-            await self._exchange(api.PATH, body, Stream(api.Reader(draft).read), draft, cap)
+            await receive(partial(self._transport.send, api.PATH, body), draft, model.timeout)
             reply = draft.reply(model.name)
-            charge = charge_for(draft, body, cap, self._price, tells_cost=quirks.tells_cost)
+            charge = self._tariff.charge(draft, body)
             if draft.fingerprint == ollama.FINGERPRINT:
                 self.loaded_window = await ollama.loaded_window(self._transport, model.name)
-                ollama.refuse_if_cut(fields, charge.input_tokens, self.loaded_window, self._window)
+                ollama.refuse_if_cut(fields, charge.input_tokens, self.loaded_window, model.window)
         except Failure as failure:
             failure.charged &= draft.begun or failure.cause not in TURNED_AWAY
             failure.detail = self._printable(failure.detail)
@@ -128,39 +124,7 @@ class Line:
             meter.fail(attempt, code, type(error).__name__, charged=True)
             raise
         meter.settle(attempt, reply, charge)
-        self._ceiling.note(charge, len(body), cap)
-        return reply
-
-    async def _exchange(self, path: str, body: bytes, stream: Stream, draft: Draft, cap: int) -> None:
-        now = asyncio.get_running_loop().time
-        patience = self.model.timeout
-        # The timer is set a little late, so that it is moved now and then rather than at every chunk.
-        slack = min(1, patience / 10)
-        due = now() + patience + slack
-
-        def feed(chunk: bytes) -> None:
-            nonlocal due
-            if not stream.feed(chunk) or timer.expired():
-                return
-            if stream.ended or draft.complete:
-                timer.reschedule(now() + LINGER)
-            elif now() + patience > due:
-                timer.reschedule(due := now() + patience + slack)
-
-        try:
-            async with asyncio.timeout_at(due) as timer:
-                await self._transport.send(path, body, feed)
-            stream.close()
-        except TimeoutError:
-            if not (stream.ended or draft.complete):
-                raise Failure(Cause.TIMEOUT, f"nothing came for {patience:g} s") from None
-        except Failure as failure:
-            if failure.cause is Cause.CUT_OFF:
-                draft.complete, draft.cut_off, draft.unseen_tokens = True, True, cap
-            # A connection that drops after the reply's end has lost nothing.
-            elif failure.cause is not Cause.CONNECTION or not (stream.ended or draft.complete):
-                raise
-        draft.complete |= stream.ended
+        return reply, draft
 
     def _printable(self, detail: str) -> str:
         """Servers quote the key that they refuse."""

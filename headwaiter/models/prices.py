@@ -12,6 +12,9 @@ from headwaiter.protocol.replies import Charge
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
+# Tokens reserved with every call for what a server adds: its chat template, its own words about tools.
+HIDDEN_PROMPT = 1024
+
 
 def estimate_tokens(text: str) -> int:
     """About four ASCII characters make a token, and so does one Chinese character."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from headwaiter.errors import BadInput
 from headwaiter.models import ollama
-from headwaiter.models.failures import WORDING, Failure
+from headwaiter.models.failures import Failure
 from headwaiter.models.gateway import Gateway
 from headwaiter.models.model import Model
 from headwaiter.models.prices import estimate_tokens
@@ -41,8 +41,7 @@ async def probe(model: Model) -> list[Finding]:
         except BadInput as error:
             return [Finding(False, "It cannot be called.", str(error))]
         except Failure as failure:
-            what, way_out = WORDING[failure.cause]
-            findings = [Finding(False, f"It {what} ({failure.detail}).", way_out)]
+            findings = [Finding(False, f"It {failure.what}.", failure.way_out)]
         else:
             findings = [
                 Finding(True, "It answers."),
@@ -57,8 +56,7 @@ async def _tools(gateway: Gateway, model: Model) -> Finding:
     try:
         called = await _calls_the_tool(gateway, model)
     except Failure as failure:
-        what, way_out = WORDING[failure.cause]
-        return Finding(False, f"When given a tool, it {what} ({failure.detail}).", way_out)
+        return Finding(False, f"When given a tool, it {failure.what}.", failure.way_out)
     if called:
         native = (await gateway.line(model)).quirks.native_tools
         return Finding(True, "Native tool calls work." if native else "Tool calls work, as JSON output.")

@@ -9,6 +9,7 @@ from headwaiter.models.failures import Cause, Failure
 from headwaiter.models.model import Model
 from headwaiter.models.repair import whole_object
 from headwaiter.models.request import Request
+from headwaiter.models.thoughts import Thoughts
 from headwaiter.protocol.replies import Reply
 
 
@@ -39,11 +40,14 @@ class Quirks:
     """A call's id must be nine letters or digits."""
     no_text: str | None = None
     """The content of a turn that has only calls. Some servers refuse null, and others an empty string."""
+    opens_thought: bool = False
+    """Its chat template opens a <think> block. Thought and answer then look alike, so neither is streamed."""
     tells_cost: bool = False
     """Its usage has the dollars charged, which depend on where it routed the request."""
 
 
 Change = dict[str, Any]
+Lessons = dict[str, Change | Callable[[Quirks, str], Change]]
 NEW_CAP: Change = {"cap_fields": ("max_completion_tokens",)}
 OLD_CAP: Change = {"cap_fields": ("max_tokens",)}
 
@@ -82,7 +86,7 @@ def _looser_output(quirks: Quirks, said: str) -> Change:
 
 
 # The words of a refusal, and what to send instead. The first that changes anything is tried.
-LESSONS: dict[str, Change | Callable[[Quirks, str], Change]] = {
+LESSONS: Lessons = {
     r"v1/responses|responses api|chatCompletion operation does not work": {"api": "responses"},
     r"max_\w*tokens.*(too large|less than|at most|range|maximum|exceed|between|>)|range of max_tokens": (
         _smaller_cap
@@ -122,7 +126,7 @@ LESSONS: dict[str, Change | Callable[[Quirks, str], Change]] = {
     r"system role|support 'system'|developer instruction": {"plain_roles": True},
 }
 # Failures that tell more by their cause than by their words.
-LESSONS_BY_CAUSE: dict[Cause, dict[str, Change | Callable[[Quirks, str], Change]]] = {
+LESSONS_BY_CAUSE: dict[Cause, Lessons] = {
     Cause.BAD_REQUEST: LESSONS,
     # llama.cpp answers 500 to what its chat template cannot take.
     Cause.SERVER: LESSONS,
@@ -150,8 +154,10 @@ def known(model: Model) -> Quirks:
     return replace(quirks, api=model.api or quirks.api)
 
 
-def after_reply(quirks: Quirks, request: Request, reply: Reply) -> Quirks:
+def after_reply(quirks: Quirks, request: Request, reply: Reply, thoughts: Thoughts) -> Quirks:
     """What a reply teaches. It stands as it is, and the caller's repair is the first to gain."""
+    if thoughts.unopened:
+        quirks = replace(quirks, opens_thought=True)
     if request.output and not (quirks.ignores_schema or reply.cut_off):
         written = whole_object(reply.text)
         if written is None or not written.keys() >= {*request.output.schema.get("required", ())}:

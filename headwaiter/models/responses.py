@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,6 @@ from headwaiter.models.failures import Cause, Failure, reported
 from headwaiter.models.model import Model
 from headwaiter.models.quirks import Quirks
 from headwaiter.models.request import Request, Shape, ToolOutput, Turn, User
-from headwaiter.models.stand_ins import echoed
 from headwaiter.models.strict import wire_schema
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ ENDS = {"response.completed", "response.incomplete", "response.failed"}
 
 
 def body(model: Model, request: Request, quirks: Quirks, cap: int) -> dict[str, Any]:
-    items = [item for turn in request.turns for item in _items(turn, model.name, quirks)]
+    items = [item for turn in request.turns for item in _items(turn)]
     if request.system:
         # Not `instructions`: JSON mode looks for the word "JSON" in the input alone.
         items.insert(0, {"role": "system", "content": request.system})
@@ -62,22 +62,26 @@ def _with_settings(fields: dict[str, Any], model: Model) -> dict[str, Any]:
     return fields
 
 
-def _items(turn: Turn, model: str, quirks: Quirks) -> Iterator[api.ResponseInputItemParam]:
+def _items(turn: Turn) -> Iterator[api.ResponseInputItemParam]:
     if isinstance(turn, User):
         yield {"role": "user", "content": turn.text}
     elif isinstance(turn, ToolOutput):
         yield {"type": "function_call_output", "call_id": turn.call_id, "output": turn.text}
     else:
-        carry = turn.carry if turn.carry and quirks.carry and turn.carry["model"] == model else {}
+        carry = turn.carry or {}
         yield from carry.get("reasoning", ())
-        if turn.text or not turn.calls:
-            message: api.EasyInputMessageParam = {"role": "assistant", "content": turn.text or "(nothing)"}
+        if turn.text:
+            message: api.EasyInputMessageParam = {"role": "assistant", "content": turn.text}
             if "phase" in carry:
                 message["phase"] = carry["phase"]
             yield message
         for call in turn.calls:
-            name, arguments = echoed(call)
-            yield {"type": "function_call", "call_id": call.id, "name": name, "arguments": arguments}
+            yield {
+                "type": "function_call",
+                "call_id": call.id,
+                "name": call.name,
+                "arguments": call.arguments,
+            }
 
 
 @lru_cache(maxsize=1024)
@@ -109,22 +113,21 @@ def _format(output: Shape, strict: bool) -> Any:
     return orjson.Fragment(orjson.dumps(form))
 
 
-class Reader:
+@dataclass
+class Reader(Draft):
     """Reads a stream's events, or a whole response."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._calls: dict[int | None, int] = {}
-        self._commentary: set[int | None] = set()
+    _by_index: dict[int | None, int] = field(default_factory=dict)
+    _commentary: set[int | None] = field(default_factory=set)
 
     def read(self, event: dict[str, Any]) -> None:
         kind, index = event.get("type"), event.get("output_index")
         if kind == "response.output_text.delta":
             if index not in self._commentary:
-                self._draft.write(str(event["delta"] or ""))
+                self.write(str(event["delta"] or ""))
         elif kind == "response.function_call_arguments.delta":
-            if index in self._calls:
-                self._draft.write_arguments(self._calls[index], event["delta"])
+            if index in self._by_index:
+                self.write_arguments(self._by_index[index], event["delta"])
         elif kind == "response.output_item.added":
             self._open(index, event["item"])
         elif kind == "response.output_item.done":
@@ -138,20 +141,20 @@ class Reader:
 
     def _open(self, index: int | None, item: dict[str, Any]) -> None:
         if item.get("type") == "function_call":
-            self._calls[index] = self._draft.open_call(item.get("call_id") or "", item.get("name") or "")
+            self._by_index[index] = self.open_call(item.get("call_id") or "", item.get("name") or "")
         elif item.get("phase") == "commentary":
             self._commentary.add(index)
 
     def _close(self, index: int | None, item: dict[str, Any]) -> None:
         """Take from a finished item whatever its deltas did not bring."""
-        draft, kind = self._draft, item.get("type")
+        kind = item.get("type")
         if kind == "function_call":
-            if index not in self._calls:
+            if index not in self._by_index:
                 self._open(index, item)
-            at = self._calls[index]
-            draft.calls[at].name = item.get("name") or draft.calls[at].name
-            if item.get("arguments") and not draft.calls[at].arguments:
-                draft.write_arguments(at, item["arguments"])
+            at = self._by_index[index]
+            self.calls[at].name = item.get("name") or self.calls[at].name
+            if item.get("arguments") and not self.calls[at].arguments:
+                self.write_arguments(at, item["arguments"])
         elif kind == "reasoning" and item.get("encrypted_content"):
             self._keep({"summary": [], **{key: item[key] for key in REASONING_FIELDS if item.get(key)}})
         elif kind == "message" and item.get("phase") == "commentary":
@@ -159,15 +162,15 @@ class Reader:
                 self._keep({"role": "assistant", "content": text, "phase": "commentary"})
         elif kind == "message":
             parts = item.get("content") or ()
-            draft.refusal = "".join(part.get("refusal") or "" for part in parts)
+            self.refusal = "".join(part.get("refusal") or "" for part in parts)
             if item.get("phase"):
-                draft.carry["phase"] = item["phase"]
-            if not draft.has_text:
-                draft.write(_text_of(item))
+                self.carry["phase"] = item["phase"]
+            if not self.has_text:
+                self.write(_text_of(item))
 
     def _keep(self, item: dict[str, Any]) -> None:
         """What led up to the calls goes back with them, in its order."""
-        if item not in (kept := self._draft.carry.setdefault("reasoning", [])):
+        if item not in (kept := self.carry.setdefault("reasoning", [])):
             kept.append(item)
 
     def _end(self, response: dict[str, Any]) -> None:
@@ -175,13 +178,12 @@ class Reader:
             raise reported(response.get("error") or "the response failed")
         if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
             raise Failure(Cause.FILTER, "the reply ended with content_filter")
-        draft = self._draft
-        if not (draft.has_text or draft.calls):
+        if not (self.has_text or self.calls):
             for index, item in enumerate(response.get("output") or ()):
                 self._close(index, item)
-        draft.usage = {**(response.get("usage") or {})}
-        draft.cut_off = response.get("status") == "incomplete"
-        draft.complete = True
+        self.usage = {**(response.get("usage") or {})}
+        self.cut_off = response.get("status") == "incomplete"
+        self.complete = True
 
 
 def _text_of(message: dict[str, Any]) -> str:

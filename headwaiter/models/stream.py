@@ -1,20 +1,59 @@
-"""A reply's bytes, cut into JSON objects: server-sent events, or one plain body."""
+"""A reply as it arrives: its bytes are cut into JSON objects for the draft, for as long as they should be."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import orjson
 
+from headwaiter.models.draft import Draft
 from headwaiter.models.failures import Cause, Failure, reported
 
 LARGEST_REPLY = 128 * 2**20
+# Once the reply is whole, how long to wait for its usage and for the connection to come free.
+LINGER = 2.0
 
 
-class Stream:
-    def __init__(self, read: Callable[[dict[str, Any]], None]) -> None:
-        self.ended = False
-        """The last event, or the whole of a plain body, has been read."""
-        self._read = read
+async def receive(
+    send: Callable[[Callable[[bytes], None]], Awaitable[None]], draft: Draft, patience: float
+) -> None:
+    """Read what `send` brings, until it ends, is silent for `patience` seconds, or runs past its cap."""
+    events, now = _Events(draft), asyncio.get_running_loop().time
+    # The timer is set a little late, so that it is moved now and then rather than at every chunk.
+    slack = min(1, patience / 10)
+    due = now() + patience + slack
+
+    def feed(chunk: bytes) -> None:
+        nonlocal due
+        if not events.feed(chunk) or timer.expired():
+            return
+        if draft.complete:
+            timer.reschedule(now() + LINGER)
+        elif draft.past_cap:
+            raise Failure(Cause.CUT_OFF, "the server ignores the output cap")
+        elif now() + patience > due:
+            timer.reschedule(due := now() + patience + slack)
+
+    try:
+        async with asyncio.timeout_at(due) as timer:
+            await send(feed)
+        events.close()
+    except TimeoutError:
+        if not draft.complete:
+            raise Failure(Cause.TIMEOUT, f"nothing came for {patience:g} s") from None
+    except Failure as failure:
+        if failure.cause is Cause.CUT_OFF:
+            draft.complete = draft.cut_off = True
+        # A connection that drops after the reply's end has lost nothing.
+        elif not (failure.cause is Cause.CONNECTION and draft.complete):
+            raise
+
+
+class _Events:
+    """Server-sent events, or one plain body."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
         self._size = 0
         self._plain: bool | None = None
         self._rest: list[bytes] = []
@@ -58,7 +97,7 @@ class Stream:
         if not isinstance(whole, dict) or not (whole.get("choices") or "output" in whole):
             raise reported(whole)
         self._deliver(whole, body)
-        self.ended = True
+        self._draft.complete = True
 
     def _read_data(self, data: bytes) -> None:
         # An event's JSON may go on over several lines.
@@ -67,7 +106,7 @@ class Stream:
             event = orjson.loads(data)
         except orjson.JSONDecodeError:
             if data.strip() == b"[DONE]":
-                self.ended = True
+                self._draft.complete = True
             else:
                 self._data = data.strip()
             return
@@ -77,7 +116,7 @@ class Stream:
 
     def _deliver(self, event: dict[str, Any], data: bytes) -> None:
         try:
-            self._read(event)
+            self._draft.read(event)
         except (AttributeError, LookupError, TypeError) as error:
             # Valid JSON in a shape that no API has. Checking each field would cost more than reading it.
             raise _unreadable(data) from error

@@ -4,6 +4,7 @@ That subset has no optional property: one is made nullable instead, and its null
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -21,6 +22,8 @@ ENFORCED = {
 }
 FORMATS = {None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 ANNOTATIONS = {"title", "default", "examples", "deprecated", "$schema", "$id", "$comment"}
+# Grammar compilers refuse most patterns and long repeats. The caller validates them all the same.
+NOT_IN_GRAMMARS = ("pattern", "format", "minLength", "maxLength")
 
 
 class Inexpressible(Exception):
@@ -39,6 +42,23 @@ def rewrite(schema: Any, change: Callable[[Any], Any]) -> Any:
             if isinstance(schema[key], dict):
                 schema[key] = rewrite(schema[key], change)
     return change(schema)
+
+
+@lru_cache(maxsize=4096)
+def without_patterns(shape: Shape) -> Shape:
+    """For a server that compiles schemas into grammars."""
+
+    def describe(node: Any) -> Any:
+        if isinstance(node, dict) and node.keys() & NOT_IN_GRAMMARS:
+            rules = [f"({key}: {node.pop(key)})" for key in NOT_IN_GRAMMARS if key in node]
+            node["description"] = " ".join([node.get("description", ""), *rules]).lstrip()
+        if isinstance(node, dict) and isinstance(node.get("type"), list) and "anyOf" not in node:
+            said = {key: node.pop(key) for key in node.keys() & {"description", "default", "$defs"}}
+            kinds = [{"type": kind} if kind == "null" else node | {"type": kind} for kind in node["type"]]
+            return {"anyOf": kinds, **said}
+        return node
+
+    return replace(shape, schema=rewrite(shape.schema, describe))
 
 
 @lru_cache(maxsize=4096)

@@ -6,11 +6,10 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
-from urllib.parse import quote
+from urllib.parse import SplitResult, quote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-from yarl import URL
 
 from headwaiter.models import chat, ollama, responses
 from headwaiter.models.failures import Cause, Failure, refused
@@ -53,15 +52,13 @@ class Pool:
 
 class Direct:
     def __init__(self, pool: Pool, base_url: str, key: str, headers: Mapping[str, str]) -> None:
-        base = URL(base_url)
+        base = urlsplit(base_url)
         root = base.path.rstrip("/").removesuffix(chat.PATH).removesuffix(responses.PATH)
+        roots = {chat.PATH: root, responses.PATH: root, ollama.PATH: root.removesuffix("/v1")}
+        self._urls = {path: base._replace(path=root + path).geturl() for path, root in roots.items()}
         self._pool = pool
-        self._urls = {
-            path: base.with_path(root + path, keep_query=True) for path in (chat.PATH, responses.PATH)
-        }
-        self._urls[ollama.PATH] = base.with_path(root.removesuffix("/v1") + ollama.PATH, keep_query=True)
         self._headers = {"Content-Type": "application/json", "User-Agent": "headwaiter"}
-        if key and not base.user:
+        if key and not base.username:
             self._headers["Authorization"] = f"Bearer {key}"
         self._headers |= {name.title(): value for name, value in headers.items()}
         self._proxy = _proxy_for(base)
@@ -97,13 +94,13 @@ async def _error_body(response: aiohttp.ClientResponse) -> bytes:
     return body
 
 
-def _proxy_for(url: URL) -> URL | None:
+def _proxy_for(url: SplitResult) -> str | None:
     """Read once: aiohttp's `trust_env` would do it in a thread for every request."""
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.host_port_subcomponent or ""):
+    if not proxy or proxy_bypass(url.netloc.rpartition("@")[2]):
         return None
-    return URL(proxy if "://" in proxy else f"http://{proxy}")
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 class ThroughClient:

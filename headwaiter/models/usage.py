@@ -4,7 +4,8 @@ import logging
 from typing import Any
 
 from headwaiter.models.draft import Draft
-from headwaiter.models.prices import Price, estimate_tokens
+from headwaiter.models.model import Model
+from headwaiter.models.prices import HIDDEN_PROMPT, estimate_tokens
 from headwaiter.protocol.replies import Charge
 
 log = logging.getLogger("headwaiter")
@@ -12,32 +13,37 @@ log = logging.getLogger("headwaiter")
 ROUNDING = 1e-9
 
 
-class Ceiling:
-    """A token for each byte of a request, since none is shorter, and the cap; more, if that proved too low.
+class Tariff:
+    def __init__(self, model: Model, *, tells_cost: bool) -> None:
+        self._name, self._price, self._window = model.name, model.rates, model.window
+        self._tells_cost = tells_cost
+        self._more_input, self._more_output, self._markup = HIDDEN_PROMPT, 0, 1.0
 
-    Some servers add a prompt of their own, leave reasoning out of the cap, or route to a dearer provider.
-    """
-
-    def __init__(self, model: str, price: Price | None, window: int) -> None:
-        self._model = model
-        self._price = price
-        self._window = window
-        self._more_input = self._more_output = 0
-        self._markup = 1.0
-
-    def of(self, size: int, cap: int) -> Charge:
+    def most(self, size: int, cap: int) -> Charge:
+        """A token for each byte of the request, since none is shorter, the cap, and the margins."""
         tokens = size + self._more_input, cap + self._more_output
         usd = self._price.at_most(*tokens) * self._markup if self._price else None
         return Charge(*tokens, usd, estimated=True)
 
-    def note(self, charge: Charge, size: int, cap: int) -> None:
-        most, usd = self.of(size, cap), charge.cost_usd or 0
+    def charge(self, draft: Draft, body: bytes) -> Charge:
+        charge, cache_writes = _tokens(draft, body)
+        if self._price:
+            charge.cost_usd = self._price.of(charge, cache_writes)
+            if self._tells_cost and isinstance(cost := draft.usage.get("cost"), int | float):
+                # With the user's own key upstream this is only the router's fee, so it never lowers a charge.
+                charge.cost_usd = max(cost, charge.cost_usd)
+        self._widen_margins(charge, len(body), draft.cap)
+        return charge
+
+    def _widen_margins(self, charge: Charge, size: int, cap: int) -> None:
+        """Some servers add a long prompt, leave reasoning out of the cap, or route to a dearer provider."""
+        most, usd = self.most(size, cap), charge.cost_usd or 0
         if charge.tokens <= most.tokens and usd <= (most.cost_usd or 0) + ROUNDING:
             return
         log.warning(
             'Model "%s" charged more than was reserved (%d tokens and $%.4g, against %d and $%.4g), so a '
             "budget may be passed by that much. Later calls reserve more.",
-            *(self._model, charge.tokens, usd, most.tokens, most.cost_usd or 0),
+            *(self._name, charge.tokens, usd, most.tokens, most.cost_usd or 0),
         )
         # No call takes more than the window, and one absurd report must not stop every run after it.
         self._more_input = max(self._more_input, min(charge.input_tokens - size, self._window))
@@ -46,7 +52,8 @@ class Ceiling:
             self._markup = max(self._markup, usd / listed)
 
 
-def charge_for(draft: Draft, body: bytes, cap: int, price: Price | None, *, tells_cost: bool) -> Charge:
+def _tokens(draft: Draft, body: bytes) -> tuple[Charge, int]:
+    """The charge with no price yet, and how many of its input tokens were written to the cache."""
     usage = draft.usage
     given = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
     made = usage.get("completion_tokens_details") or usage.get("output_tokens_details")
@@ -57,20 +64,14 @@ def charge_for(draft: Draft, body: bytes, cap: int, price: Price | None, *, tell
         output_tokens = max(output_tokens, _count(usage, "total_tokens") - input_tokens)
     charge = Charge(
         input_tokens or estimate_tokens(body.decode()),
-        output_tokens or min(cap, draft.estimated_tokens()),
+        output_tokens or draft.estimated_tokens(),
         cost_usd=None,
         estimated=not (input_tokens and output_tokens),
     )
     cached = _count(given, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens", "cached_tokens")
     charge.cached_tokens = min(cached, charge.input_tokens)
     charge.reasoning_tokens = min(_count(made, "reasoning_tokens"), charge.output_tokens)
-    if price:
-        writes = min(_count(given, "cache_write_tokens"), charge.input_tokens - charge.cached_tokens)
-        charge.cost_usd = price.of(charge, writes)
-        if tells_cost and isinstance(cost := usage.get("cost"), int | float):
-            # With the user's own key upstream this is only the router's fee, so it never lowers the charge.
-            charge.cost_usd = max(cost, charge.cost_usd)
-    return charge
+    return charge, min(_count(given, "cache_write_tokens"), charge.input_tokens - charge.cached_tokens)
 
 
 def _count(counts: Any, *names: str) -> int:

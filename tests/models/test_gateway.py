@@ -9,9 +9,9 @@ import openai
 import pytest
 from aiohttp import web
 
-from headwaiter.models import Breaker, Model, ModelUnavailable, backoff, line
+from headwaiter.models import Breaker, Model, ModelUnavailable, backoff, line, stream
 from headwaiter.testing import ScriptedModel, fail
-from tests.models.samples import TEXT, delta, end, error, text
+from tests.models.samples import CALL, TEXT, delta, end, error, part, text
 
 SPENT = "You exceeded your current quota, please check your plan and billing details."
 
@@ -135,18 +135,43 @@ async def test_a_dropped_connection_is_charged_and_retried(provider, model, ask,
 @pytest.mark.parametrize("ping", [False, True])
 async def test_a_stream_that_stalls_is_given_up(provider, model, ask, ledger, ping):
     provider.says(hanging(delta(content="Half"), ping=ping))
-    assert (
-        (await ask(model(timeout=0.05, fallback=ScriptedModel("Whole")), TEXT)).text
-        == ledger.heard
-        == "Whole"
-    )
+    impatient = model(timeout=0.02, fallback=ScriptedModel("Whole"))
+    assert (await ask(impatient, TEXT)).text == ledger.heard == "Whole"
     assert {(code, charged) for code, _, charged in ledger.failed} == {("timeout", True)}
 
 
 async def test_a_whole_reply_stands_though_its_connection_stays_open(provider, model, ask, monkeypatch):
-    monkeypatch.setattr(line, "LINGER", 0)
+    monkeypatch.setattr(stream, "LINGER", 0)
     provider.says(hanging(delta(content="Whole"), end()))
     assert (await ask(model(), TEXT)).text == "Whole"
+
+
+@pytest.mark.parametrize(
+    "token", [delta(content="word"), delta(reasoning_content="word"), part(None, "word", index=0)]
+)
+async def test_a_stream_that_runs_past_its_cap_is_cut_and_paid_for(provider, model, ask, ledger, token):
+    hung_up = asyncio.Event()
+    provider.says(hanging(*[token] * 51, hung_up=hung_up))
+    assert (await ask(model(max_output_tokens=50), CALL)).cut_off
+    await hung_up.wait()
+    [charge], [most] = ledger.settled, ledger.reserved
+    assert charge.output_tokens == 51 and charge.cost_usd < most.cost_usd
+
+
+@pytest.mark.parametrize("pieces", [[" internationally"] * 50, [*"word" * 50]], ids=["long", "split"])
+async def test_a_stream_that_keeps_to_its_cap_is_not_cut(provider, model, ask, ledger, pieces):
+    async def end_once_all_is_heard(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for chunk in text(*pieces):
+            while "usage" in chunk and ledger.heard != "".join(pieces).strip():
+                ledger.spoke.clear()
+                await ledger.spoke.wait()
+            await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
+        return response
+
+    provider.says(end_once_all_is_heard)
+    assert not (await ask(model(max_output_tokens=50), TEXT)).cut_off
 
 
 async def test_cancelling_closes_the_connection_and_charges_in_full(provider, model, ask, ledger):

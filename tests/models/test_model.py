@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from base64 import b64encode
 
 import pytest
 
@@ -77,6 +78,15 @@ def test_the_environments_key_is_for_openai_unless_it_names_another_server(monke
     assert [Model("m", base_url=url).key for url in urls] == ["k", "", ""]
     monkeypatch.setenv("OPENAI_BASE_URL", "https://llm.example/v1")
     assert [Model("m", base_url=url).key for url in urls] == ["", "", "k"]
+
+
+async def test_an_address_keeps_its_query_and_its_password(provider, ask):
+    provider.says(text("Hi"))
+    url = provider.url.replace("//", "//me:p%40ss@") + "/chat/completions?version=1"
+    await ask(Model("m", base_url=url, api_key="unused"), TEXT)
+    [request] = provider.requests
+    assert request.path_qs == "/v1/chat/completions?version=1"
+    assert request.headers["Authorization"] == f"Basic {b64encode(b'me:p@ss').decode()}"
 
 
 async def test_a_redirect_is_not_followed(provider, model, ask):

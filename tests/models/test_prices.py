@@ -36,14 +36,20 @@ async def test_reasoning_that_only_the_total_shows_is_paid_for(provider, model, 
     assert (ledger.settled[0].output_tokens, ledger.settled[0].estimated) == (105, False)
 
 
+async def test_a_prompt_that_the_server_adds_fits_the_first_reservation(provider, model, ask, ledger):
+    provider.says([delta(content="Hi"), end(prompt_tokens=1000, completion_tokens=100)])
+    await ask(model(max_output_tokens=100), TEXT)
+    assert ledger.settled[0].cost_usd < ledger.reserved[0].cost_usd
+
+
 async def test_a_charge_over_its_reservation_is_logged_and_then_reserved(
     provider, model, ask, ledger, caplog
 ):
-    provider.says([delta(content="Hi"), end(prompt_tokens=700, completion_tokens=900)])
+    provider.says([delta(content="Hi"), end(prompt_tokens=5000, completion_tokens=900)])
     same = model(max_output_tokens=100)
     await asyncio.gather(*(ask(same, TEXT) for _ in range(3)))
     await ask(same, TEXT)
-    assert ledger.reserved[0].tokens < ledger.reserved[-1].tokens == 1600
+    assert ledger.reserved[0].tokens < ledger.reserved[-1].tokens == 5900
     assert ledger.reserved[-1].cost_usd == ledger.settled[-1].cost_usd
     assert caplog.text.count("more than was reserved") == 1
 

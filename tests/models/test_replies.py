@@ -118,6 +118,15 @@ async def test_a_thought_is_not_part_of_the_text(provider, model, ask, ledger, s
     assert (await ask(model(), TEXT)).text == shown == ledger.heard
 
 
+async def test_a_server_seen_to_open_the_thought_itself_is_no_longer_streamed(provider, model, ask, ledger):
+    provider.says(text("secret", "\n</think>\n", "Hello"))
+    same = model()
+    await ask(same, TEXT)
+    ledger.spoke.clear()
+    assert (await ask(same, TEXT)).text == "Hello"
+    assert not ledger.spoke.is_set()
+
+
 async def test_reasoning_and_signatures_go_back_to_their_own_model_only(provider, model, ask, ledger):
     signature = {"google": {"thought_signature": "abc"}}
     provider.says(
