@@ -1,10 +1,9 @@
-"""Attaches tracing and metrics to a runtime. If nothing asks for them, it attaches and imports nothing."""
+"""Attaches tracing and metrics to a runtime. Unless asked for, neither listens or imports a library."""
 
 import asyncio
 import os
 import sys
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
@@ -14,12 +13,13 @@ from headwaiter.protocol.state import State
 from headwaiter.storage import health
 from headwaiter.storage.database import Database
 from headwaiter.supervisor.loop import Supervisor
+from headwaiter.telemetry import instruments
+from headwaiter.telemetry.instruments import Reading, Sink
+from headwaiter.telemetry.metrics import Metrics
 
 if TYPE_CHECKING:
-    from opentelemetry.metrics import Meter
-
-    from headwaiter.telemetry.metrics import Metrics
     from headwaiter.telemetry.prometheus import Prometheus
+    from headwaiter.telemetry.pushing import Pushing
     from headwaiter.telemetry.tracing import Tracing
 
 GAUGE_SECONDS = 15
@@ -38,6 +38,11 @@ class Telemetry:
     ) -> None:
         self._team, self._supervisor, self._database = team, supervisor, database
         self._observers, self._held = observers, held
+        posts = supervisor.posts.values()
+        tools = {tool.name for post in posts for tool in post.specialist.ready_tools} | {"read_context"}
+        self._labels = {"headwaiter.team": team}
+        self._metrics = Metrics(self._labels, tools, held)
+        self._zeros = list(instruments.zeros(self._labels, tools))
         self._tracing: Tracing | None = None
         self._prometheus: Prometheus | None = None
         self._gauges: asyncio.Task[None] | None = None
@@ -46,9 +51,9 @@ class Telemetry:
         if _is_wanted("trace", "TRACES") and (tracing := await asyncio.to_thread(self._set_up_tracing)):
             self._tracing, self._supervisor.office.around_tool = tracing, tracing.around_tool
             self._observers.append(tracing.observe)
-        if _is_wanted("metrics", "METRICS") and (metrics := await asyncio.to_thread(self._set_up_metrics)):
-            self._observers.append(metrics.observe)
-            self._gauges = asyncio.create_task(self._keep_gauges(metrics))
+        if _is_wanted("metrics", "METRICS") and (pushing := await asyncio.to_thread(self._set_up_pushing)):
+            self._measure_for(pushing.record)
+            self._gauges = asyncio.create_task(self._keep_gauges(pushing))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -65,18 +70,23 @@ class Telemetry:
     async def count_for_prometheus(self) -> None:
         if not self._prometheus:
             self._prometheus = await asyncio.to_thread(self._set_up_prometheus)
-            self._observers.append(self._prometheus.observe)
+            self._measure_for(self._prometheus.record)
 
     async def scrape(self, tenant: str | None) -> bytes:
         """What has happened since `count_for_prometheus`, to one tenant's runs or, with None, to all."""
         assert self._prometheus
-        await self._read_gauges(partial(self._prometheus.show, tenant), tenant)
-        return await asyncio.to_thread(self._prometheus.page, tenant)
+        also = self._zeros + await self._read_gauges(tenant)
+        return await asyncio.to_thread(self._prometheus.page, tenant, also)
+
+    def _measure_for(self, sink: Sink) -> None:
+        if not self._metrics.sinks:
+            self._observers.append(self._metrics.observe)
+        self._metrics.sinks.append(sink)
 
     def _set_up_prometheus(self) -> "Prometheus":
         from headwaiter.telemetry.prometheus import Prometheus
 
-        return Prometheus(self._metrics)
+        return Prometheus()
 
     def _set_up_tracing(self) -> "Tracing | None":
         from opentelemetry.sdk.trace import Tracer
@@ -91,26 +101,23 @@ class Telemetry:
             tracer, flusher_of(provider), self._database, self._held, self._supervisor.office.redact
         )
 
-    def _set_up_metrics(self) -> "Metrics | None":
+    def _set_up_pushing(self) -> "Pushing | None":
         from headwaiter.telemetry.providers import meter_provider
+        from headwaiter.telemetry.pushing import Pushing
 
         provider = meter_provider(self._team, _exporters("METRICS"))
-        return self._metrics(provider.get_meter("headwaiter")) if provider else None
+        return Pushing(provider.get_meter("headwaiter"), self._zeros) if provider else None
 
-    def _metrics(self, meter: "Meter") -> "Metrics":
-        from headwaiter.telemetry.metrics import Metrics
+    async def _read_gauges(self, tenant: str | None = None) -> list[Reading]:
+        try:
+            backlog = await self._database.read(partial(health.backlog, team=self._team, tenant=tenant))
+        except Unavailable:  # The rest is most wanted when the database is in trouble.
+            return []
+        return list(instruments.gauges(self._labels, backlog))
 
-        posts = self._supervisor.posts.values()
-        tools = {tool.name for post in posts for tool in post.specialist.ready_tools} | {"read_context"}
-        return Metrics(meter, self._team, tools, self._held)
-
-    async def _read_gauges(self, show: Callable[[health.Backlog], None], tenant: str | None = None) -> None:
-        with suppress(Unavailable):  # The rest is most wanted when the database is in trouble.
-            show(await self._database.read(partial(health.backlog, team=self._team, tenant=tenant)))
-
-    async def _keep_gauges(self, metrics: "Metrics") -> None:
+    async def _keep_gauges(self, pushing: "Pushing") -> None:
         while True:
-            await self._read_gauges(metrics.show)
+            pushing.gauges = await self._read_gauges()
             await asyncio.sleep(GAUGE_SECONDS)
 
 
