@@ -6,7 +6,15 @@ import pytest
 
 from tests import services
 
-_numbers = count()
+_names = (f"test_{number}" for number in count())
+_DELETE_ALL_ROWS = """
+DO $$ DECLARE name text; BEGIN
+    SET LOCAL session_replication_role = replica;  -- So that the order does not matter.
+    FOR name IN SELECT tablename FROM pg_tables WHERE schemaname = 'headwaiter' LOOP
+        IF name NOT IN ('migrations', 'channel') THEN EXECUTE format('DELETE FROM %I', name); END IF;
+    END LOOP;
+END $$
+"""
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -24,13 +32,39 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def reuse_database(postgres):
+    """Making and migrating a database takes ten times as long as emptying one."""
+    name = next(_names)
+    services.psql(postgres.url(), f"CREATE DATABASE {name}")
+
+    def reuse():
+        """Under a new name, so that nothing that an earlier test left running can reach it."""
+        nonlocal name
+        old, name = name, next(_names)
+        services.psql(
+            postgres.url(),
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{old}'",
+            f"ALTER DATABASE {old} RENAME TO {name}",
+            f"\\connect {name}",
+            _DELETE_ALL_ROWS,
+        )
+        return postgres.url(name)
+
+    return reuse
+
+
 @pytest.fixture
-def postgres_db(postgres, with_postgres):
-    """The URL of an empty database."""
-    name = f"test_{next(_numbers)}"
-    services.psql(postgres.url(), f"CREATE DATABASE {name} STRATEGY file_copy")
-    yield postgres.url(name)
-    services.psql(postgres.url(), f"DROP DATABASE {name} WITH (FORCE)")
+def postgres_db(reuse_database, with_postgres):
+    """The URL of a database with no rows. A test that changes anything else takes `new_postgres_db`."""
+    return reuse_database()
+
+
+@pytest.fixture
+def new_postgres_db(postgres, with_postgres):
+    """The URL of a database with no tables."""
+    services.psql(postgres.url(), f"CREATE DATABASE {(name := next(_names))}")
+    return postgres.url(name)
 
 
 @pytest.fixture
@@ -43,7 +77,7 @@ def with_postgres(nothing_blocks_the_loop):
 
 def _need_postgres():
     if not services.postgres_programs():
-        pytest.skip("PostgreSQL is not installed: there is no initdb on the PATH or in /usr/lib/postgresql")
+        pytest.skip("install PostgreSQL 15 or later: apt install postgresql, or put its initdb on the PATH")
 
 
 @pytest.fixture(scope="session")
@@ -55,7 +89,7 @@ def temporal(with_temporal):
 @pytest.fixture(scope="session")
 def with_temporal():
     if not services.temporal_program():
-        pytest.skip("Temporal is not installed: it is neither on the PATH nor in ~/.cache/temporal/bin")
+        pytest.skip("install the Temporal CLI (conda-forge's temporalio-cli), and put `temporal` on the PATH")
 
 
 def skip_the_lease(db):

@@ -2,16 +2,26 @@
 
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 PATIENCE = 90
+# It reads the id of the service's process whenever that changes. Its input ends when we do, however we do.
+_CLEAR_UP = """
+while read -r next; do pid=$next; done
+if [ -n "$pid" ]; then kill -s "$1" "$pid"; sleep 2; fi
+rm -rf "$0"
+"""
 
 
 def free_port() -> int:
@@ -19,26 +29,46 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
+@cache
 def postgres_programs() -> Path | None:
-    """Debian keeps them off the PATH."""
-    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
-    return Path(found).resolve().parent if found else None
+    """The folder of a server of version 15 or later. Debian keeps it off the PATH."""
+    for found in filter(None, [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]):
+        server = Path(found).resolve().with_name("postgres")
+        if server.exists() and int(re.search(rb"\d+", subprocess.check_output([server, "-V"]))[0]) >= 15:
+            return server.parent
+    return None
 
 
-def psql(url: str, sql: str) -> str:
-    command = [postgres_programs() / "psql", "-XAtq", "--dbname", url, "--command", sql]
+def psql(url: str, *commands: str) -> str:
+    command = [postgres_programs() / "psql", "-XAtq", "--set=ON_ERROR_STOP=1", "--dbname", url]
+    command += [f"--command={each}" for each in commands]
     return subprocess.check_output(command, text=True, env={"PGOPTIONS": "--search_path=headwaiter"}).strip()
 
 
+def number_from(db: str, query: str) -> float:
+    """From either kind of database."""
+    if db.startswith("postgresql://"):
+        return float(psql(db, query))
+    with closing(sqlite3.connect(db, timeout=PATIENCE)) as connection:
+        return connection.execute(query).fetchone()[0]
+
+
 def temporal_program() -> str | None:
-    return shutil.which("temporal") or shutil.which("temporal", path=Path.home() / ".cache/temporal/bin")
+    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return shutil.which("temporal") or shutil.which("temporal", path=Path(caches, "temporal/bin"))
 
 
 class _Service:
+    """Neither its process nor its folder outlives the process that made it, even one that is killed."""
+
+    _CRASH: signal.Signals
+
     def __init__(self) -> None:
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix=f"headwaiter-{type(self).__name__.lower()}-"))
         self.process: subprocess.Popen | None = None
+        clear_up = ["sh", "-c", _CLEAR_UP, self.folder, self._CRASH.name.removeprefix("SIG")]
+        self._cleaner = subprocess.Popen(clear_up, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
 
     def __enter__(self):
         try:
@@ -50,7 +80,7 @@ class _Service:
 
     def __exit__(self, *_) -> None:
         self.stop()
-        shutil.rmtree(self.folder)
+        self._cleaner.communicate()
 
     def _launch(self, command: list, is_ready: Callable[[], bool], **options) -> None:
         log, give_up = self.folder / "log", time.monotonic() + PATIENCE
@@ -61,23 +91,32 @@ class _Service:
             if not self.process or self.process.poll() is not None:
                 with log.open("a") as output:
                     self.process = subprocess.Popen(command, stdout=output, stderr=output, **options)
+                self._cleaner.stdin.write(b"%d\n" % self.process.pid)
             time.sleep(0.05)
 
-    def _end(self, how: signal.Signals) -> None:
+    def stop(self) -> None:
+        """As in a crash: it writes nothing more, and recovers from its log at the next start."""
         if self.process:
-            self.process.send_signal(how)
+            self.process.send_signal(self._CRASH)
             self.process.wait()
             self.process = None
+            self._cleaner.stdin.write(b"\n")
 
 
 class Postgres(_Service):
     """Unless it is `durable`, it does not wait for the disk. Only a power cut could tell."""
 
+    _CRASH = signal.SIGQUIT
+
     def __init__(self, *, durable: bool = False) -> None:
         super().__init__()
         self._programs = postgres_programs()
         self._settings = {"unix_socket_directories": "", "listen_addresses": "127.0.0.1", "port": self.port}
-        self._settings |= {"fsync": durable, "max_connections": 200}
+        self._settings |= {
+            "fsync": durable,
+            "max_connections": 200,
+            "deadlock_timeout": 1000 if durable else 100,
+        }
         self._options = {"cwd": self.folder}
         if os.geteuid() == 0:  # It refuses to run as root.
             nobody = pwd.getpwnam("nobody")
@@ -104,12 +143,10 @@ class Postgres(_Service):
         command = [self._programs / "postgres", "-D", "data", *settings]
         self._launch(command, lambda: subprocess.call(ready) == 0, **self._options)
 
-    def stop(self) -> None:
-        """As in a crash: it writes nothing more, and recovers from its log at the next start."""
-        self._end(signal.SIGQUIT)
-
 
 class Temporal(_Service):
+    _CRASH = signal.SIGKILL
+
     @property
     def address(self) -> str:
         return f"127.0.0.1:{self.port}"
@@ -120,7 +157,11 @@ class Temporal(_Service):
         command += [f"--db-filename={self.folder}/temporal.db", "--namespace=other", "--log-level=error"]
         command += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF"]
         ready = [program, "workflow", "count", f"--address={self.address}", "--command-timeout=5s"]
-        self._launch(command, lambda: subprocess.run(ready, capture_output=True).returncode == 0)
 
-    def stop(self) -> None:
-        self._end(signal.SIGKILL)
+        def is_ready() -> bool:
+            """The port first, since the command is slow to start."""
+            with socket.socket() as probe:
+                listens = probe.connect_ex(("127.0.0.1", self.port)) == 0
+            return listens and subprocess.run(ready, capture_output=True).returncode == 0
+
+        self._launch(command, is_ready)

@@ -1,11 +1,10 @@
 """The promises, held against the outside ledger and bill, what the customers saw, and the database."""
 
 import asyncio
-import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import orjson
 
@@ -16,8 +15,7 @@ from headwaiter.protocol.events import Event
 from headwaiter.protocol.fold import apply, fold
 from headwaiter.protocol.views import Run
 from headwaiter.runtime.records import Records
-from headwaiter.storage.connect import is_postgres
-from tests.services import psql
+from tests.services import number_from
 
 _ROUNDING = 1e-9
 _NOTHING_LEFT_IN = ("turns", "reservations", "signals", "runs WHERE holder IS NOT NULL OR runnable = 1")
@@ -31,7 +29,7 @@ class Findings:
 
 
 async def check(db: str, orders: list[Order], world: World) -> Findings:
-    found = Findings()
+    found, by_account = Findings(), defaultdict(list)
     async with Records(db) as records:
         goals = Counter(run.goal for run in await records.runs(limit=2 * len(orders)))
         for order in orders:
@@ -47,11 +45,15 @@ async def check(db: str, orders: list[Order], world: World) -> Findings:
                 problems += _writes(order, ledger)
                 problems += _intents(ledger, events)
                 problems += _stream(order, events)
+                by_account[order.tenant, order.account] += _refunds_seen_through(ledger, events)
                 found.seen += _tally(order, run, events, ledger)
             if world.bill[order.number] > RUN_USD + _ROUNDING:
                 problems.append(f"budget passed: its model calls cost ${world.bill[order.number]:.2f}")
             found.problems += [f"order {order.number} ({order.run_id}): {problem}" for problem in problems]
         found.problems += await _leftovers(db)
+    for refunds in by_account.values():
+        found.problems += overlaps(refunds)
+        found.seen["writes checked for taking turns"] += len(refunds)
     for (tenant, _), usd in world.daily_bill.items():
         if usd > tenant_usd(len(orders)) + _ROUNDING:
             found.problems.append(f"budget passed: tenant {tenant} spent ${usd:.2f} in a day")
@@ -59,15 +61,11 @@ async def check(db: str, orders: list[Order], world: World) -> Findings:
 
 
 async def _leftovers(db: str) -> list[str]:
-    def count(rows: str) -> int:
-        query = f"SELECT count(*) FROM {rows}"
-        if is_postgres(db):
-            return int(psql(db, query))
-        with closing(sqlite3.connect(db)) as connection:
-            return connection.execute(query).fetchone()[0]
-
-    counts = {rows: await asyncio.to_thread(count, rows) for rows in _NOTHING_LEFT_IN}
-    return [f"{left} left in {rows}" for rows, left in counts.items() if left]
+    counts = {
+        rows: await asyncio.to_thread(number_from, db, f"SELECT count(*) FROM {rows}")
+        for rows in _NOTHING_LEFT_IN
+    }
+    return [f"{left:.0f} left in {rows}" for rows, left in counts.items() if left]
 
 
 def _journal(events: list[Event]) -> Iterator[str]:
@@ -116,12 +114,27 @@ def _writes(order: Order, ledger: list[Write]) -> Iterator[str]:
 
 def _intents(ledger: list[Write], events: list[Event]) -> Iterator[str]:
     started = {f"{e.run_id}-{e.call_id}": e.arguments for e in events if e.type == "tool.started" and e.write}
-    done = {f"{e.run_id}-{e.call_id}" for e in events if e.type == "tool.finished" and e.outcome == "ok"}
     for write in ledger:
         if started.get(write.key) != write.arguments:
             yield f"written with no intent on disk: {write.tool}({write.arguments})"
-    if imagined := (done & started.keys()) - {write.key for write in ledger}:
+    if imagined := (_succeeded(events) & started.keys()) - {write.key for write in ledger}:
         yield f"its journal reports writes that never happened: {imagined}"
+
+
+def _succeeded(events: list[Event]) -> set[str]:
+    return {f"{e.run_id}-{e.call_id}" for e in events if e.type == "tool.finished" and e.outcome == "ok"}
+
+
+def _refunds_seen_through(ledger: list[Write], events: list[Event]) -> list[Write]:
+    """A write whose outcome is unknown has given up its turn, and the service may still be busy with it."""
+    return [write for write in ledger if write.tool == "refund" and write.key in _succeeded(events)]
+
+
+def overlaps(writes: list[Write]) -> Iterator[str]:
+    """Of writes to one resource."""
+    for earlier, later in pairwise(sorted(writes, key=lambda write: write.at)):
+        if later.at < earlier.until:
+            yield f"written out of turn: {later.key} began before {earlier.key} had ended"
 
 
 def _stream(order: Order, events: list[Event]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The faults. One counts only once it has really struck something."""
 
 import asyncio
+import math
 import random
 import signal
 import time
@@ -19,7 +20,8 @@ class Havoc:
         self.struck: Counter[str] = Counter()
         self._fleet, self._world, self._group, self._lease = fleet, world, group, lease
         self._dice = random.Random(seed)
-        self._restarting: set[str] = set()
+        self._spared_until: dict[str, float] = {}
+        """By service, which would otherwise hardly ever be up."""
         self._last_ambush = _KILL
         self._faults: dict[str, tuple[int, Callable[[], bool]]] = {
             "kill a process": (2, partial(self._signal, signal.SIGKILL)),
@@ -90,7 +92,7 @@ class Havoc:
         """Whoever writes surely holds runs. One process stays awake, to take them."""
         if self._world.at_next_write or any(process.frozen for process in self._fleet.processes):
             return False
-        return self._ambush(_FREEZE, partial(self._freeze, seconds=self._lease + 10))
+        return self._ambush(_FREEZE, partial(self._freeze, seconds=self._lease * 5 / 3))
 
     def _ambush(self, name: str, attack: Callable[[Process], None]) -> bool:
         def spring(pid: int) -> None:
@@ -135,11 +137,10 @@ class Havoc:
             await asyncio.to_thread(self._fleet.services[name].stop)
             await asyncio.sleep(pause)
             await asyncio.to_thread(self._fleet.services[name].start)
-            await asyncio.sleep(self._lease)  # Or it would hardly ever be up.
-            self._restarting.remove(name)
+            self._spared_until[name] = time.monotonic() + self._lease
 
-        if name in self._restarting:
+        if time.monotonic() < self._spared_until.get(name, 0):
             return False
-        self._restarting.add(name)
+        self._spared_until[name] = math.inf
         self._group.create_task(restart(self._dice.uniform(0, 2)))
         return True

@@ -57,7 +57,7 @@ def draw(count: int, seed: int) -> list[Order]:
                 number,
                 tenant,
                 thread=f"thread-{trio}" if trio % 4 == 1 else None,
-                account=dice.randrange(8),
+                account=dice.randrange(2),  # Few, so that refunds contend for their turns.
                 amount=dice.randint(2, 2 * APPROVAL_ABOVE),
                 verdict=dice.choices(["approve", "edit", "reject"], [4, 1, 1])[0],
                 greedy=tenant == "spender" and dice.random() < 0.4,

@@ -1,6 +1,7 @@
 """What is outside Headwaiter: the model, which keeps a bill, and the tools' service, which keeps a ledger."""
 
 import asyncio
+import math
 import random
 import re
 import time
@@ -20,12 +21,14 @@ MODEL_FAULTS = (429, 500, 503, "hang up")
 TOOL_FAULTS = ("refuse", "write, then fail", "write, then hang", "write, then hang up")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Write:
     at: float
     tool: str
     arguments: dict
     key: str
+    until: float = math.inf
+    """When the service had finished with it."""
 
 
 class World:
@@ -81,11 +84,13 @@ class World:
         if fault == "refuse":
             self.refused[order.number, tool] += 1
             raise web.HTTPServiceUnavailable
-        if tool != "look_up" and not (tool == "ship" and self.has(order, tool, body["key"])):
-            self.ledger[order.number].append(Write(time.monotonic(), tool, body["arguments"], body["key"]))
+        write = Write(time.monotonic(), tool, body["arguments"], body["key"])
+        if tool != "look_up" and not (tool == "ship" and self.has(order, tool, write.key)):
+            self.ledger[order.number].append(write)
             if self.at_next_write:
                 self.at_next_write.pop()(body["pid"])
-        await asyncio.sleep(5 if fault == "write, then hang" else self._dice.uniform(0, 0.05))
+        await asyncio.sleep(5 if fault == "write, then hang" else self._dice.uniform(0, 0.1))
+        write.until = time.monotonic()
         if fault == "write, then fail":
             raise web.HTTPInternalServerError
         if fault == "write, then hang up" and request.transport:

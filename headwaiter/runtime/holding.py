@@ -20,7 +20,9 @@ from headwaiter.storage.threads import Thread
 log = logging.getLogger("headwaiter")
 
 Advance = Callable[[Journal], Awaitable[None]]
-PARK_SECONDS = 20
+OUTAGE_SECONDS = 1
+FAULT_SECONDS = 20
+"""How long a run is set aside after each."""
 LAST_COMMIT_SECONDS = 10
 
 
@@ -47,12 +49,12 @@ class Holding:
             )
         except* Unavailable as trouble:
             log.error("This run is set aside for now. %s", unwrap(trouble), extra={"run_id": self.claim.id})
-            await self._set_aside(1)
+            await self._set_aside(OUTAGE_SECONDS)
         except* asyncio.CancelledError:
             await self._let_go(within=LAST_COMMIT_SECONDS)
         except* Exception as faults:  # noqa: BLE001 - one run's fault never reaches another
             log_fault("Holding a run", unwrap(faults), self.claim.id)
-            await self._set_aside(PARK_SECONDS)
+            await self._set_aside(FAULT_SECONDS)
         finally:
             if self.journal:
                 self.journal.abandon(Superseded(self.claim.id))

@@ -29,6 +29,7 @@ from headwaiter.storage import index, runs, signals, threads
 from headwaiter.storage.database import Row, Sql, Work
 from headwaiter.storage.ids import new_id
 from headwaiter.storage.runs import Key
+from headwaiter.supervisor.dispatch import Duty
 from headwaiter.supervisor.loop import Supervisor
 from headwaiter.telemetry.telemetry import Telemetry
 
@@ -72,7 +73,7 @@ class Runtime(Records):
 
     async def _open(self, stack: AsyncExitStack) -> None:
         self.supervisor = await stack.enter_async_context(self.team.open())
-        self.supervisor.stages = {**self.supervisor.stages, Stage.JOB: self.jobs.work}
+        self.supervisor.stages[Stage.JOB] = Duty(self.jobs.work, seconds=None)
         await super()._open(stack)
         self.telemetry = await stack.enter_async_context(
             Telemetry(self.team.name, self.supervisor, self.database, self.feeds.observers, self.feeds.live)

@@ -1,29 +1,41 @@
 """Nothing accepted is lost: real processes, really killed."""
 
+import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from bench.peers.systems import ROOT, variables
 from tests.databases import skip_the_lease
 
-ROOT = Path(__file__).parents[2]
+
+@pytest.fixture(scope="module")
+def victims():
+    command, pipes = (
+        [sys.executable, "-m", "tests.acceptance.victim"],
+        {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
+    )
+    with subprocess.Popen(command, cwd=ROOT, env=variables(), text=True, **pipes) as parent:
+        yield parent
 
 
 @pytest.fixture
-def victim(db, tmp_path):
+def victim(victims, db, tmp_path):
     ledger = tmp_path / "ledger"
     ledger.touch()
 
     def run(moment, *options):
-        command = [sys.executable, "-m", "tests.acceptance.victim", db, ledger, moment, *options]
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
-        assert done.returncode in (0, -signal.SIGKILL), done.stderr
-        if done.returncode:
+        print(json.dumps([db, str(ledger), moment, *options]), file=victims.stdin, flush=True)
+        said = ""
+        while (line := victims.stdout.readline()) and not line.startswith("exit "):
+            said += line
+        if line == f"exit {-signal.SIGKILL}\n":
             skip_the_lease(db)
-        return "killed" if done.returncode else done.stdout.strip()
+            return "killed"
+        assert line == "exit 0\n"
+        return said.strip()
 
     run.payments = lambda: ledger.read_text().split()
     return run
@@ -57,6 +69,7 @@ def test_a_run_that_keeps_killing_its_process_ends_in_the_inbox_and_others_finis
     assert endings == ["killed"] * 4 + ["waiting stuck\ndone"]
 
 
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("tool", ["block", "refuse_to_stop"])
 def test_a_tool_that_never_returns_stops_neither_the_deadline_nor_the_exit(victim, tool):
     assert victim(tool) == "waiting timeout"

@@ -9,7 +9,9 @@ import pytest
 from websockets import WebSocketException
 
 from bench.faults.campaign import campaign
+from bench.faults.checks import overlaps
 from bench.faults.fleet import SETUPS, fleet
+from bench.faults.world import Write
 from headwaiter import Client
 from headwaiter.examples.shop.store import Store
 from headwaiter.runtime.records import Records
@@ -39,6 +41,13 @@ async def test_the_short_campaign_breaks_no_promise(setup, tmp_path):
     outcome = await campaign(setup, runs=60, faults=20, seed=1, folder=tmp_path, lease=4)
     assert outcome.findings.problems == []
     assert outcome.struck.total() >= 12 and outcome.findings.seen["writes"] >= 40
+    assert outcome.findings.seen["writes checked for taking turns"] >= 10
+
+
+def test_the_checker_finds_writes_to_one_resource_that_overlap():
+    first, second, late = (Write(at, "refund", {}, key, at + 2) for at, key in enumerate("abc"))
+    assert list(overlaps([late, first])) == []
+    assert list(overlaps([second, first])) == ["written out of turn: b began before a had ended"]
 
 
 async def test_a_frozen_holder_that_wakes_after_a_takeover_appends_and_writes_nothing(hazards, tmp_path):

@@ -1,6 +1,10 @@
-"""A process to kill: `victim.py DB LEDGER MOMENT [idempotent]` starts one run, or resumes it."""
+"""Processes to kill. For each input line, `[DB, LEDGER, MOMENT, OPTION...]`, one starts or resumes a run.
+
+Each is a fork of this process, which saves importing everything again. Its exit status ends its output.
+"""
 
 import asyncio
+import json
 import os
 import signal
 import sys
@@ -13,7 +17,18 @@ from headwaiter.runtime.blocking import run_to_end
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import forever, solo
 
-db, ledger, moment, *options = sys.argv[1:]
+
+def fork_for_each_line():
+    """Returns only in a child, with its line."""
+    for line in sys.stdin:
+        if not (child := os.fork()):
+            signal.alarm(120)
+            return json.loads(line)
+        print("exit", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+    sys.exit()
+
+
+db, ledger, moment, *options = fork_for_each_line()
 
 
 def die_if(now):
@@ -52,7 +67,7 @@ def script(asked):
 
 
 async def main():
-    limits = Limits(deadline=1 if moment in ("block", "refuse_to_stop") else 60)
+    limits = Limits(deadline=0.5 if moment in ("block", "refuse_to_stop") else 60)
     async with Runtime(solo(ScriptedModel(script), pay, block, refuse_to_stop, limits=limits), db) as runtime:
         if not await runtime.runs():
             goals = ["Pay", "innocent"] if "crowd" in options else ["Pay"]

@@ -1,6 +1,7 @@
 """Who holds a run."""
 
 import asyncio
+import time
 from functools import partial
 
 import pytest
@@ -11,21 +12,30 @@ from headwaiter.storage import writes
 from headwaiter.storage.index import statement
 from headwaiter.testing import ScriptedModel, finish
 from tests.bank import PAY, events_of, forever, solo, until
+from tests.services import number_from
 
 
 async def test_a_slow_healthy_step_outlasts_many_leases_and_is_not_started_again(bank, db, monkeypatch):
-    monkeypatch.setattr("headwaiter.storage.claims.LEASE_SECONDS", 3)
-    monkeypatch.setattr("headwaiter.runtime.floor.TICK_SECONDS", 0.05)
-    team = solo(
-        ScriptedModel(clerk=PAY), bank.refund(lambda: asyncio.sleep(4), approval=False, idempotent=True)
-    )
-    async with Runtime(team, db) as runtime, Runtime(team, db):
+    monkeypatch.setattr("headwaiter.storage.claims.LEASE_SECONDS", 600)
+    monkeypatch.setattr("headwaiter.runtime.floor.TICK_SECONDS", 0.02)
+
+    async def spend_half_a_lease_four_times():
+        holder = runtime.floor.holder
+        ends = f"SELECT expires_at FROM holders WHERE id = '{holder.id}'"
+        for _ in range(4):
+            await runtime.database.write(statement("renew_lease", holder=holder.id, seconds=300))
+            holder.safe_until -= 300
+            while holder.should_renew:
+                await asyncio.sleep(0.01)
+            assert await asyncio.to_thread(number_from, db, ends) > time.time() + 400
+            assert await other.floor.holder.free_orphans() == 0
+
+    refund = bank.refund(spend_half_a_lease_four_times, approval=False, idempotent=True)
+    team = solo(ScriptedModel(clerk=PAY), refund)
+    async with Runtime(team, db) as runtime, Runtime(team, db) as other:
         run = await runtime.run("Refund A1")
-        assert (run.status, len(bank.paid), len(await events_of(runtime, run, "run.claimed"))) == (
-            "done",
-            1,
-            1,
-        )
+        claims = await events_of(runtime, run, "run.claimed")
+    assert (run.status, len(bank.paid), len(claims)) == ("done", 1, 1)
 
 
 async def test_a_holder_that_was_taken_for_dead_appends_nothing_and_starts_no_write(bank, db):

@@ -63,18 +63,18 @@ async def test_every_query_prepares_with_and_without_its_optional_lines(postgres
     await link.raw.close()
 
 
-async def test_servers_that_start_at_once_migrate_once(postgres_db):
+async def test_servers_that_start_at_once_migrate_once(new_postgres_db):
     async with AsyncExitStack() as stack:
-        await asyncio.gather(*(stack.enter_async_context(connect(postgres_db)) for _ in range(5)))
-    assert psql(postgres_db, "SELECT count(*) FROM migrations") == str(len(queries.MIGRATIONS))
+        await asyncio.gather(*(stack.enter_async_context(connect(new_postgres_db)) for _ in range(5)))
+    assert psql(new_postgres_db, "SELECT count(*) FROM migrations") == str(len(queries.MIGRATIONS))
 
 
-async def test_it_leaves_other_tables_alone_and_refuses_a_newer_schema(postgres_db):
-    psql(postgres_db, "CREATE TABLE public.runs (miles int); CREATE TABLE public.migrations (name text)")
-    assert (await solo(ScriptedModel(HELLO)).run("Hi", db=postgres_db)).answer == "Hello."
-    psql(postgres_db, "INSERT INTO migrations VALUES (9999)")
+async def test_it_leaves_other_tables_alone_and_refuses_a_newer_schema(new_postgres_db):
+    psql(new_postgres_db, "CREATE TABLE public.runs (miles int); CREATE TABLE public.migrations (name text)")
+    assert (await solo(ScriptedModel(HELLO)).run("Hi", db=new_postgres_db)).answer == "Hello."
+    psql(new_postgres_db, "INSERT INTO migrations VALUES (9999)")
     with pytest.raises(BadInput, match="newer Headwaiter"):
-        await Records(postgres_db).__aenter__()
+        await Records(new_postgres_db).__aenter__()
 
 
 @pytest.mark.parametrize(
@@ -97,17 +97,20 @@ async def test_a_bad_url_is_explained_without_its_password(postgres, postgres_db
     assert "s3cret" not in str(raised.value) and "\n" not in str(raised.value)
 
 
-async def test_a_commit_waits_for_the_disk_though_the_server_would_not(postgres_db):
+async def test_a_commit_waits_for_the_disk_though_the_server_would_not(new_postgres_db):
     for given, used in (("off", "on"), ("remote_apply", "remote_apply")):
-        psql(postgres_db, f"ALTER DATABASE {postgres_db.split('/')[-1]} SET synchronous_commit = {given}")
-        async with connect(postgres_db) as database:
+        psql(
+            new_postgres_db,
+            f"ALTER DATABASE {new_postgres_db.split('/')[-1]} SET synchronous_commit = {given}",
+        )
+        async with connect(new_postgres_db) as database:
             assert await database.write(lambda sql: sql.raw.fetchval("SHOW synchronous_commit")) == used
 
 
-async def test_answers_pass_on_a_channel_that_only_the_tables_readers_know(postgres, postgres_db):
-    async with connect(postgres_db) as database, connect(postgres.url()):
+async def test_answers_pass_on_a_channel_that_only_the_tables_readers_know(postgres_db, new_postgres_db):
+    async with connect(postgres_db) as database, connect(new_postgres_db):
         [channel], [another] = (
-            psql(url, "TABLE channel").splitlines() for url in (postgres_db, postgres.url())
+            psql(url, "TABLE channel").splitlines() for url in (postgres_db, new_postgres_db)
         )
         listener, heard = await dial(postgres_db), asyncio.Queue()
         await listener.raw.add_listener(channel, lambda *notice: heard.put_nowait(notice[-1]))
@@ -208,6 +211,7 @@ async def test_a_run_survives_a_restart_of_the_database_in_the_middle_of_a_write
 
 async def test_a_run_set_aside_in_a_long_outage_goes_on_afterwards(proxy, monkeypatch, caplog):
     monkeypatch.setattr("headwaiter.runtime.holding.LAST_COMMIT_SECONDS", 0)
+    monkeypatch.setattr("headwaiter.runtime.holding.OUTAGE_SECONDS", 0)
     bank, outages = Bank(), [True]
 
     def script(asked):
@@ -218,12 +222,11 @@ async def test_a_run_set_aside_in_a_long_outage_goes_on_afterwards(proxy, monkey
 
     async with Runtime(solo(ScriptedModel(script), bank.refund(approval=False)), proxy.url) as runtime:
         run = await runtime.start("Refund A1", thread="t")
-        while "set aside" not in caplog.text:
+        # The outage lasts until the run has failed to be let go.
+        while not ("set aside" in caplog.text and runtime.trouble):
             await asyncio.sleep(0.01)
-        await asyncio.sleep(1.5)  # The outage outlasts the run's pause.
         proxy.refusing = False
-        async with asyncio.timeout(45):
-            assert ((await runtime.wait(run.id)).answer, len(bank.paid)) == ("Refunded.", 1)
+        assert ((await runtime.wait(run.id)).answer, len(bank.paid)) == ("Refunded.", 1)
 
 
 async def test_a_run_that_gets_feedback_while_it_is_being_pruned_is_kept(postgres_db):
@@ -239,12 +242,15 @@ async def test_a_run_that_gets_feedback_while_it_is_being_pruned_is_kept(postgre
         assert await pruning == 0
 
 
-async def test_a_frozen_transaction_is_ended_so_that_others_go_on(postgres_db):
-    async with connect(postgres_db) as database:
+async def test_a_frozen_transaction_is_ended_so_that_others_go_on(postgres_db, monkeypatch):
+    async with connect(postgres_db):
         frozen = await dial(postgres_db)
-        await frozen.raw.execute("BEGIN")
-        await count(frozen)
-        await frozen.raw.prepare("SELECT 'never run'")
+    await frozen.raw.execute("BEGIN")
+    await count(frozen)
+    await frozen.raw.prepare("SELECT 'never run'")
+    monkeypatch.setattr("headwaiter.storage.postgres.news.LOOK_SECONDS", 0.25)
+    monkeypatch.setattr("headwaiter.storage.postgres.news.FROZEN_SECONDS", 0.5)
+    async with connect(postgres_db) as database:
         assert await database.write(count) == 1
 
 

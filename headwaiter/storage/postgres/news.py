@@ -15,6 +15,8 @@ from headwaiter.storage.database import OnChange
 from headwaiter.storage.postgres.link import OUT_OF_REACH, Link, dial
 
 LOOK_SECONDS = 3.0
+FROZEN_SECONDS = 4.0
+"""A transaction whose process says nothing for this long is ended, so that its locks are freed."""
 _GATHER_SECONDS = 0.02
 _RETRY_SECONDS = 0.25
 _PART = 7900
@@ -81,7 +83,7 @@ class News:
                     await self._listen()
                 await self._send()
                 if look_at <= time.monotonic():
-                    await self._link("end_frozen_transactions")
+                    await self._link("end_frozen_transactions", seconds=FROZEN_SECONDS)
                     self._on_change(None)
                     look_at = time.monotonic() + LOOK_SECONDS
             except OUT_OF_REACH:

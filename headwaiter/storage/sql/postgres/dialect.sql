@@ -75,4 +75,5 @@ DELETE FROM commits WHERE at < now() - interval '30 days'
 -- idle_in_transaction_session_timeout would miss a client that froze while it prepared a statement.
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE datname = current_database() AND usename = current_user AND application_name = 'headwaiter'
-  AND xact_start IS NOT NULL AND wait_event_type = 'Client' AND state_change < now() - interval '4 seconds'
+  AND xact_start IS NOT NULL AND wait_event_type = 'Client'
+  AND state_change < now() - make_interval(secs => :seconds)
