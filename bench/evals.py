@@ -16,7 +16,7 @@ import orjson
 from bench.measure import spread, table, timed
 from headwaiter import Runtime, Specialist, Team, tool
 from headwaiter.evals.cases import read_cases
-from headwaiter.evals.junit import as_junit
+from headwaiter.evals.report import as_junit
 from headwaiter.evals.running import Settings, evaluate
 from headwaiter.runtime.blocking import run_to_end
 from headwaiter.testing import ScriptedModel, call, finish

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from headwaiter.cli.picture import ROUTES, count
+from headwaiter.cli.picture import ROUTES
+from headwaiter.cli.screen import count
 from headwaiter.protocol import events as ev
 from headwaiter.protocol.fold import apply, fold
 from headwaiter.protocol.markers import clip

@@ -1,9 +1,8 @@
 """Stays with a run: draws it as it goes, asks for decisions in place, and prints how it came out."""
 
 import asyncio
-import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -12,25 +11,20 @@ from rich.segment import SegmentLines
 from rich.text import Text
 
 from headwaiter.cli import keyboard
-from headwaiter.cli.groups import Exit
-from headwaiter.cli.hints import hint, how_to_decide
-from headwaiter.cli.picture import card, finished, picture, totals
-from headwaiter.cli.screen import console, print_json, put, text
-from headwaiter.cli.teams import starting
+from headwaiter.cli.options import Exit
+from headwaiter.cli.picture import card, finished, outcome, picture, spoken, totals
+from headwaiter.cli.screen import console, hint, print_json, put, text
+from headwaiter.cli.teams import NO_MODEL, opened
 from headwaiter.errors import Conflict
 from headwaiter.protocol.events import Event, RunStarted, TextDelta, TextReset
 from headwaiter.protocol.fold import apply, fold
 from headwaiter.protocol.inbox import Item, Kind
-from headwaiter.protocol.state import Call, RunStatus, State, Task
-from headwaiter.protocol.views import Run, view
+from headwaiter.protocol.state import ENDED, Call, RunStatus, State, Task
+from headwaiter.protocol.views import Run
 from headwaiter.runtime.records import Records
 from headwaiter.runtime.runtime import Runtime
 from headwaiter.team import Team
 
-NO_MODEL = (
-    "No language model is in use: requests are matched to tools by their descriptions and examples, and "
-    "the rest go to a person. To use one, set HEADWAITER_MODEL and OPENAI_API_KEY."
-)
 FRAMES_A_SECOND = 10
 _EXITS = {RunStatus.DONE: Exit.DONE, RunStatus.WAITING: Exit.WAITING}
 
@@ -40,9 +34,7 @@ Decide = Callable[[Item], Awaitable[bool]]
 
 @asynccontextmanager
 async def at_work(team: Team, db: str | None, *, recover: bool = False) -> AsyncIterator[Runtime]:
-    async with AsyncExitStack() as stack:
-        with starting(team):
-            runtime = await stack.enter_async_context(Runtime(team, db, recover=recover))
+    async with opened(Runtime(team, db, recover=recover)) as runtime:
         if not team.models():
             await show(Text(f"{NO_MODEL}\n", "dim"))
         yield runtime
@@ -135,6 +127,29 @@ class _Tail:
         yield SegmentLines(lines[-max(1, screen.height - 2) :], new_lines=True)
 
 
+class Conversation:
+    """A thread on the screen."""
+
+    def __init__(self, runtime: Runtime, thread: str, user: str | None) -> None:
+        self.runtime, self._thread, self._user = runtime, thread, user
+        self._open: dict[str, Watch] = {}
+
+    async def say(self, words: str) -> Watch:
+        run = await self.runtime.start(words, thread=self._thread, user=self._user)
+        return self._open.setdefault(run.id, Watch(self.runtime, run.id))
+
+    async def reply(self, run: Run) -> None:
+        if run.status in ENDED:
+            del self._open[run.id]
+        await show(spoken(run.team, run.answer or run.error or f"({run.status})"), "")
+
+    async def catch_up(self) -> None:
+        """Give the answers that reviewers elsewhere have brought about since."""
+        for run_id in list(self._open):
+            if (run := await self.runtime.get(run_id)).status in ENDED:
+                await self.reply(run)
+
+
 def in_place(records: Records, *, as_user: bool = True) -> Decide | None:
     """Decisions by whoever sits at the terminal, if anybody does."""
     return partial(_ask, records, as_user) if keyboard.is_attended() else None
@@ -160,34 +175,10 @@ async def report(records: Records, run_id: str, as_json: bool) -> Exit:
         await asyncio.to_thread(print_json, run)
     else:
         run = await Watch(records, run_id).attend(in_place(records))
-        await show(*outcome(run))
+        await show(*outcome(run), hint(f"runs show {run.id}"))
     return exit_status([run])
 
 
 def exit_status(runs: list[Run]) -> Exit:
     statuses = {_EXITS.get(run.status, Exit.FAILED) for run in runs}
     return next((status for status in (Exit.FAILED, Exit.WAITING) if status in statuses), Exit.DONE)
-
-
-def whole(state: State) -> list[RenderableType]:
-    """A run that is not being followed."""
-    return [text(state.started.goal, "bold"), picture(state), totals(state), *outcome(view(state))]
-
-
-def outcome(run: Run) -> list[RenderableType]:
-    """The answer, and what is left to do about the run."""
-    parts: list[RenderableType] = [text(f"\n{run.answer}\n")] if run.answer else []
-    if run.error:
-        parts.append(text(run.error, "red"))
-    if run.needs_input:
-        way = (
-            f"with --thread {shlex.quote(run.thread)}"
-            if run.thread
-            else "in a thread: use `chat` or --thread"
-        )
-        parts.append(text(f"That is a question. Answer it {way}.", "dim"))
-    for item in run.inbox:
-        if item.summary != run.answer:
-            parts.append(text(f"{item.kind}: {item.summary}", "yellow"))
-        parts.append(how_to_decide(item))
-    return [*parts, hint(f"runs show {run.id}")]

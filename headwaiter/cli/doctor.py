@@ -1,31 +1,34 @@
+"""`doctor`: what is wrong with a team, its database or its models, and how to fix it."""
+
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations, groupby
 from typing import Literal
 
 import click
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from headwaiter.cli.attending import NO_MODEL
-from headwaiter.cli.groups import Exit
-from headwaiter.cli.options import db_option, json_option
-from headwaiter.cli.picture import count
-from headwaiter.cli.screen import aside, console, line, print_json
-from headwaiter.cli.teams import describe, load_team
+from headwaiter.cli.interrupts import run_command
+from headwaiter.cli.options import Exit, db_option, json_option
+from headwaiter.cli.screen import console, count, line, result
+from headwaiter.cli.teams import NO_MODEL, describe, load_team, out_of_date
 from headwaiter.errors import HeadwaiterError, Unavailable
 from headwaiter.models import Model
 from headwaiter.models.probe import probe
-from headwaiter.runtime.blocking import run_to_end
 from headwaiter.runtime.records import Records
 from headwaiter.specialists.knowledge import SearchTool
 from headwaiter.specialists.specialist import Specialist
 from headwaiter.storage.connect import locate
 from headwaiter.storage.database import Sql
+from headwaiter.storage.runs import Scope
+from headwaiter.supervisor.loop import Supervisor
 from headwaiter.team import Team
+from headwaiter.testing import ScriptedModel
 
 #: The cosine from which two names, each with its description, say the same thing.
 ALIKE = 0.7
@@ -55,46 +58,56 @@ def command(team_name: str | None, db: str | None, as_json: bool) -> None:
       headwaiter doctor support.py:team
     """
     team = load_team(team_name) if team_name else None
-
-    async def examine() -> list[Check]:
-        checks = [check async for check in _team(team)] if team else []
-        named = os.environ.get("HEADWAITER_MODEL")
-        models = list(team.models().values()) if team else [Model.of(named)] if named else []
-        return [*checks, await _database(db), *await _models(models)]
-
-    with aside(as_json), console(stderr=True).status("Checking"):
-        checks = run_to_end(examine())
-    if as_json:
-        print_json(checks)
-    else:
-        _print(checks)
+    with console(stderr=True).status("Checking"):
+        checks = run_command(_examine(team, db))
+    result(as_json, checks, _shown(checks))
     sys.exit(Exit.FAILED if any(check.level == "problem" for check in checks) else Exit.DONE)
 
 
-async def _team(team: Team) -> AsyncIterator[Check]:
-    subject, specialists = f"Team {team.name}", team.specialists
+async def _examine(team: Team | None, db: str | None) -> list[Check]:
+    if team is None:
+        named = os.environ.get("HEADWAITER_MODEL")
+        return [await _database(db), *await _models([Model.of(named)] if named else [])]
+    start, supervisor = await _start(team)
+    specialists = [post.specialist for post in supervisor.posts.values()] if supervisor else team.specialists
+    checks = [
+        start,
+        *await asyncio.to_thread(_descriptions, team, specialists),
+        database := await _database(db),
+    ]
+    if supervisor and database.level == "ok":
+        async with Records(db) as records:
+            stale = await out_of_date(records, supervisor, Scope(team=team.name))
+        fix = "Decide as usual, or keep the old tool beside the new one until none is left."
+        checks += [Check(database.subject, "advice", what, fix) for what in stale]
+    return checks + await _models(list(team.models().values()))
+
+
+async def _start(team: Team) -> tuple[Check, Supervisor | None]:
+    subject = f"Team {team.name}"
     try:
         async with team.open() as supervisor:
-            specialists = [post.specialist for post in supervisor.posts.values()]
+            posts = supervisor.posts.values()
     except HeadwaiterError as error:
-        yield Check(subject, "problem", "It does not start.", str(error))
+        return Check(subject, "problem", "It does not start.", str(error)), None
     except Exception as error:  # noqa: BLE001 - the team's lifespan is the user's own code
-        yield Check(
+        return Check(
             subject, "problem", f"It does not start. {describe(error)}", "Mend its lifespan or tools."
-        )
-    else:
-        tools = {tool for specialist in specialists for tool in specialist.ready_tools}
-        yield Check(
-            subject, "ok", f"It starts: {count(len(specialists), 'specialist')}, {count(len(tools), 'tool')}."
-        )
+        ), None
+    tools = {tool for post in posts for tool in post.tools.values()}
+    return Check(
+        subject, "ok", f"It starts: {count(len(posts), 'specialist')}, {count(len(tools), 'tool')}."
+    ), supervisor
+
+
+def _descriptions(team: Team, specialists: Sequence[Specialist]) -> list[Check]:
+    subject = f"Team {team.name}"
     try:
-        doubts = await asyncio.to_thread(lambda: dict(_doubts(specialists, modelled=list(team.models()))))
+        doubts = dict(_doubts(specialists, modelled=list(team.models())))
     except Unavailable as error:
         doubts = {"Its descriptions could not be compared.": str(error)}
-    for what, fix in doubts.items():
-        yield Check(subject, "advice", what, fix)
-    if not doubts:
-        yield Check(subject, "ok", "Its specialists and tools are described, and no two alike.")
+    fine = Check(subject, "ok", "Its specialists and tools are described, and no two alike.")
+    return [Check(subject, "advice", what, fix) for what, fix in doubts.items()] or [fine]
 
 
 def _doubts(specialists: Sequence[Specialist], modelled: list[str]) -> Iterator[tuple[str, str]]:
@@ -168,22 +181,24 @@ async def _models(models: list[Model]) -> list[Check]:
     if not models:
         what, _, fix = NO_MODEL.partition(". ")
         return [Check("Models", "advice", f"{what}.", fix)]
-    links = list(dict.fromkeys(link for model in models for link in model.chain))
-    checks = []
-    for model, findings in zip(links, await asyncio.gather(*map(probe, links)), strict=True):
-        for finding in findings:
-            # The last finding is about its price, which a model can work without.
-            fault: Literal["advice", "problem"] = (
-                "advice" if finding is findings[-1] and findings[1:] else "problem"
-            )
-            checks.append(
-                Check(f"Model {model.name}", "ok" if finding.ok else fault, finding.what, finding.fix)
-            )
+    links = dict.fromkeys(link for model in models for link in model.chain)
+    return [check for checks in await asyncio.gather(*map(_model, links)) for check in checks]
+
+
+async def _model(model: Model) -> list[Check]:
+    subject = f"Model {model.name}"
+    if isinstance(model, ScriptedModel):
+        what = "It is scripted, so it says only what it was told to, and was not tried."
+        return [Check(subject, "advice", what, "Check again with the real model before you serve the team.")]
+    findings = await probe(model)
+    checks = [Check(subject, "ok" if each.ok else "problem", each.what, each.fix) for each in findings]
+    # The last finding is about its price, which a model can work without.
+    if len(checks) > 1 and not findings[-1].ok:
+        checks[-1] = replace(checks[-1], level="advice")
     return checks
 
 
-def _print(checks: list[Check]) -> None:
-    screen = console()
+def _shown(checks: list[Check]) -> Iterator[RenderableType]:
     for subject, group in groupby(checks, lambda check: check.subject):
         rows = Table.grid(padding=(0, 1))
         rows.add_column(no_wrap=True)
@@ -193,4 +208,4 @@ def _print(checks: list[Check]) -> None:
             rows.add_row(Text(f"  {mark}", style), line(check.what))
             if check.fix:
                 rows.add_row("", Text.assemble(("Fix: ", "bold"), line(check.fix)))
-        screen.print(Text(line(subject), "bold"), rows, sep="\n")
+        yield from (Text(line(subject), "bold"), rows)

@@ -1,30 +1,27 @@
+"""`eval`: a team's score on a file of cases."""
+
 import shlex
-import shutil
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import orjson
-from rich.console import Group
+from rich.progress import Progress
 from rich.text import Text
 
-from headwaiter.cli.groups import Exit
-from headwaiter.cli.options import json_option, team_argument
-from headwaiter.cli.screen import aside, console, line, print_json, put, text
+from headwaiter.cli.interrupts import run_command
+from headwaiter.cli.options import Exit, json_option, option, team_argument
+from headwaiter.cli.screen import console, dollars, hint, line, put, result, text
+from headwaiter.cli.teams import NO_MODEL, load_team, starting
 from headwaiter.errors import BadInput
+from headwaiter.evals.cases import Case, read_cases
+from headwaiter.evals.report import Comparison, Outcome, Report, as_junit, read_baseline
+from headwaiter.evals.running import evaluate, new_database
+from headwaiter.team import Team
 
-if TYPE_CHECKING:
-    from headwaiter.evals.cases import Case
-    from headwaiter.evals.report import Comparison, Outcome, Report
-    from headwaiter.team import Team
-
-SCRATCH = Path(".headwaiter/evals")
-DATABASES_KEPT = 10
 MOST_SHOWN = 25
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -33,20 +30,17 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command("eval")
 @team_argument
 @click.argument("cases_file", metavar="CASES", type=_FILE)
-@click.option(
+@option(
     "--min-pass",
     type=click.FloatRange(0, 1),
     default=0.9,
     metavar="SHARE",
-    show_default=True,
     help="Exit 1 under this pass rate.",
 )
-@click.option(
-    "--baseline", type=_FILE, help="An earlier report. Exit 1 if worse than it by more than chance."
-)
-@click.option("--save", type=_FILE, help="Write the report as JSON, for a later --baseline.")
-@click.option("--junit", type=_FILE, help="Write the report as JUnit XML.")
-@click.option(
+@option("--baseline", type=_FILE, help="An earlier report. Exit 1 if worse than it by more than chance.")
+@option("--save", type=_FILE, help="Write the report as JSON, for a later --baseline.")
+@option("--junit", type=_FILE, help="Write the report as JUnit XML.")
+@option(
     "--repeat",
     "repeats",
     type=click.IntRange(1, 100),
@@ -54,9 +48,9 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     metavar="K",
     help="Try each case K times, for pass^k.",
 )
-@click.option("--judge", metavar="MODEL", help="The model that judges.  [default: the team's]")
-@click.option("--concurrency", type=click.IntRange(1, 1000), default=16, metavar="N", show_default=True)
-@click.option("--perform-writes", is_flag=True, help="Really call write tools. Only against a sandbox.")
+@option("--judge", metavar="MODEL", help="The model that judges.  [default: the team's]")
+@option("--concurrency", type=click.IntRange(1, 1000), default=16, metavar="N")
+@option("--perform-writes", is_flag=True, help="Really call write tools. Only against a sandbox.")
 @json_option
 def command(
     team_name: str,
@@ -76,11 +70,6 @@ def command(
       headwaiter eval team.py cases.yaml --save before.json
       headwaiter eval team.py cases.yaml --baseline before.json
     """
-    from headwaiter.cli.teams import load_team
-    from headwaiter.evals.cases import read_cases
-    from headwaiter.evals.junit import as_junit
-    from headwaiter.evals.report import read_baseline
-
     cases = read_cases(cases_file)
     settings["baseline"] = read_baseline(baseline) if baseline else None
     for path in filter(None, (save, junit)):
@@ -88,9 +77,8 @@ def command(
             raise BadInput(
                 f"The report cannot go to {path}. Name a file of its own, in a folder that exists."
             )
-    with aside(as_json):
-        report = _evaluate(load_team(team_name), cases, settings)
-        print_json(report) if as_json else put(*_shown(report))
+    report = _evaluate(load_team(team_name), cases, settings)
+    result(as_json, report, _shown(report))
     if save:
         _write(save, orjson.dumps(report, option=orjson.OPT_INDENT_2))
     if junit:
@@ -98,36 +86,18 @@ def command(
     sys.exit(Exit.DONE if report.passed else Exit.FAILED)
 
 
-def _evaluate(team: "Team", cases: "list[Case]", settings: dict[str, Any]) -> "Report":
-    from rich.progress import Progress
-
-    from headwaiter.cli.attending import NO_MODEL
-    from headwaiter.cli.teams import starting
-    from headwaiter.evals.running import evaluate
-    from headwaiter.runtime.blocking import run_to_end
-
+def _evaluate(team: Team, cases: list[Case], settings: dict[str, Any]) -> Report:
     if not team.models():
         put(text(f"{NO_MODEL}\n", "dim"), stderr=True)
     screen = console(stderr=True)
-    with Progress(console=screen, transient=True, disable=not screen.is_terminal) as progress, starting(team):
+    with (
+        Progress(console=screen, transient=True, disable=not screen.is_terminal) as progress,
+        starting(team.name),
+    ):
         bar = progress.add_task("Cases", total=len(cases) * settings["repeats"])
-        return run_to_end(
-            evaluate(team, cases, _scratch(), on_trial=lambda: progress.advance(bar), **settings)
+        return run_command(
+            evaluate(team, cases, new_database(), on_trial=lambda: progress.advance(bar), **settings)
         )
-
-
-def _scratch() -> Path:
-    """A new database. The latest few stay, so that their failures can be looked into."""
-    try:
-        SCRATCH.mkdir(parents=True, exist_ok=True)
-        for old in sorted(SCRATCH.glob("2*-*/"))[: 1 - DATABASES_KEPT]:
-            shutil.rmtree(old, ignore_errors=True)
-        folder = tempfile.mkdtemp(prefix=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-", dir=SCRATCH)
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write to {SCRATCH}: {error.strerror}. Run this from a folder that you own."
-        ) from None
-    return SCRATCH / Path(folder).name / "runs.db"
 
 
 def _write(path: Path, data: bytes) -> None:
@@ -137,7 +107,7 @@ def _write(path: Path, data: bytes) -> None:
         raise BadInput(f"Cannot write {path}: {error.strerror}. Name another file.") from None
 
 
-def _shown(report: "Report") -> Iterator[Text | Group]:
+def _shown(report: Report) -> Iterator[Text]:
     failed = [case for case in report.cases if case.passes < case.repeats]
     for case in failed[:MOST_SHOWN]:
         yield from _failure(case, report.db)
@@ -156,19 +126,18 @@ def _shown(report: "Report") -> Iterator[Text | Group]:
         yield text("\nFailed: it is worse than the baseline by more than chance.", "bold red")
 
 
-def _failure(case: "Outcome", db: str) -> Iterator[Text | Group]:
+def _failure(case: Outcome, db: str) -> Iterator[Text]:
     trial = next(trial for trial in case.trials if trial.failures)
     times = f"  (passed {case.passes} of {case.repeats})" if case.repeats > 1 else ""
     yield Text.assemble(("✗ ", "red"), (line(case.name), "bold"), times)
     for failure in trial.failures:
         yield Text.assemble((f"  {_spaced(failure.kind)}: ", "red"), line(failure.why))
     yield text(f"  {line(trial.path)}", "dim")
-    look = f"  headwaiter runs show {trial.runs[-1]} --db {shlex.quote(db)}\n"
-    # In a group it keeps its own wrapping, so that the command can be copied.
-    yield Group(Text(look, "dim", no_wrap=True, overflow="ignore"))
+    yield hint(f"runs show {trial.runs[-1]} --db {shlex.quote(db)}")
+    yield Text()
 
 
-def _figures(report: "Report") -> Iterator[tuple[str, str]]:
+def _figures(report: Report) -> Iterator[tuple[str, str]]:
     trials, repeats = [trial for case in report.cases for trial in case.trials], report.cases[0].repeats
     passes, (low, high) = sum(case.passes for case in report.cases), report.interval
     yield (
@@ -183,17 +152,17 @@ def _figures(report: "Report") -> Iterator[tuple[str, str]]:
         yield "Right tools", f"{report.right_tool_rate:.1%} of the expected calls were made"
     yield "Escalated", f"{report.escalation_rate:.1%} went to a person"
     each = report.model_calls / len(trials)
-    yield "Model calls", f"{report.model_calls:,} ({each:.1f} a case), {_dollars(report.cost_usd)}"
+    yield "Model calls", f"{report.model_calls:,} ({each:.1f} a case), {dollars(report.cost_usd)}"
     if report.judge_calls:
-        yield "Judge calls", f"{report.judge_calls:,}, {_dollars(report.judge_cost_usd)}"
+        yield "Judge calls", f"{report.judge_calls:,}, {dollars(report.judge_cost_usd)}"
 
 
-def _changes(found: "Comparison") -> Iterator[Text]:
+def _changes(found: Comparison) -> Iterator[Text]:
     verdict = "within chance" if found.verdict == "same" else f"{found.verdict} by more than chance"
     counts = f"{len(found.worse)} worse, {len(found.better)} better"
-    others = f" Not compared: {len(found.added)} new, {len(found.removed)} gone." * bool(
-        found.added or found.removed
-    )
+    others = ""
+    if found.added or found.removed:
+        others = f" Not compared: {len(found.added)} new, {len(found.removed)} gone."
     yield text(f"\nAgainst the baseline: {counts}; {verdict} (p = {found.p_value:.2g}).{others}")
     for word, style, changes in (("worse ", "red", found.worse), ("better", "green", found.better)):
         for change in changes[:MOST_SHOWN]:
@@ -204,7 +173,3 @@ def _changes(found: "Comparison") -> Iterator[Text]:
 
 def _spaced(kind: str) -> str:
     return kind.replace("_", " ")
-
-
-def _dollars(cost: float | None) -> str:
-    return "at an unknown price" if cost is None else f"${cost:,.4f}"

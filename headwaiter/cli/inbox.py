@@ -1,16 +1,18 @@
-from collections.abc import Callable
+"""`inbox`: see and decide what waits for a person."""
+
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 import orjson
+from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from headwaiter.cli.hints import hint, how_to_decide
 from headwaiter.cli.keyboard import reviewer_name
-from headwaiter.cli.options import db_option, json_option
-from headwaiter.cli.picture import card, when
-from headwaiter.cli.screen import console, line, print_json, put, text
+from headwaiter.cli.options import db_option, json_option, option, tenant_option
+from headwaiter.cli.picture import card, how_to_decide
+from headwaiter.cli.screen import hint, line, result, text, when
 from headwaiter.cli.stored import with_records
 from headwaiter.errors import BadInput
 from headwaiter.protocol.inbox import Action, Approver, Item, Kind
@@ -21,8 +23,8 @@ from headwaiter.storage.runs import Scope
 item_argument = click.argument("item_id", metavar="ID")
 
 
-@click.group("inbox")
-def command() -> None:
+@click.group()
+def inbox() -> None:
     """See and decide what waits for a person.
 
     It needs no team. A decision is stored, and a running server or the next `resume` acts on it.
@@ -33,12 +35,10 @@ def command() -> None:
     """
 
 
-@command.command("list")
-@click.option(
-    "--kind", type=click.Choice([kind.value for kind in Kind]), metavar="KIND", help="Only this kind."
-)
-@click.option("--tenant", metavar="NAME", help="Only this tenant's.")
-@click.option("--confirmations", is_flag=True, help="What users, not reviewers, have yet to confirm.")
+@inbox.command("list")
+@option("--kind", type=click.Choice([kind.value for kind in Kind]), metavar="KIND", help="Only this kind.")
+@tenant_option
+@option("--confirmations", is_flag=True, help="What users, not reviewers, have yet to confirm.")
 @db_option
 @json_option
 def list_items(
@@ -52,20 +52,16 @@ def list_items(
     """
     approver: Approver = "user" if confirmations else "reviewer"
     items = with_records(db, lambda records: records.inbox(kind=kind, approver=approver, scope=Scope(tenant)))
-    if as_json:
-        return print_json(list(items))
-    screen = console()
+    result(as_json, list(items), _listed(items) if items else [f"Nothing waits for a {approver}."])
+
+
+def _listed(items: list[Item]) -> Iterator[RenderableType]:
     for item in items:
-        screen.print(
-            Text.assemble((item.id, "bold"), (f"  {item.kind}  ", "yellow"), (when(item.opened_at), "dim"))
-        )
-        screen.print(Padding.indent(Text(line(item.summary)), 2))
-    if not items:
-        screen.print(f"Nothing waits for a {approver}.")
-    return None
+        yield Text.assemble((item.id, "bold"), (f"  {item.kind}  ", "yellow"), (when(item.opened_at), "dim"))
+        yield Padding.indent(Text(line(item.summary)), 2)
 
 
-@command.command("show")
+@inbox.command("show")
 @item_argument
 @db_option
 @json_option
@@ -82,25 +78,23 @@ def show_item(item_id: str, db: str | None, as_json: bool) -> None:
         return item, await records.get(item.run_id)
 
     item, run = with_records(db, read)
-    if as_json:
-        return print_json(item)
     asked = text(f"{run.user or 'A user'} asked {run.team}, {when(run.started_at)}:", "dim")
-    return put(asked, text(run.goal), card(item), how_to_decide(item), hint(f"runs show {run.id}"))
+    ways_on = how_to_decide(item), hint(f"runs show {run.id}")
+    result(as_json, item, [asked, text(run.goal), card(item), *ways_on])
 
 
 def _decision(action: Action, about: str, example: str, *parameters: Callable[..., Any]) -> None:
     def decide(item_id: str, by: str | None, db: str | None, as_json: bool, **given: Any) -> None:
         by = by or reviewer_name()
         run = with_records(db, lambda records: records.resolve(item_id, action, by=by, **given))
-        if as_json:
-            return print_json(run)
-        return put(f"Stored: {action}. A running server acts on it now. Otherwise:", hint("resume TEAM"))
+        stored = f"Stored: {action}. A running server acts on it now. Otherwise:"
+        result(as_json, run, [stored, hint("resume TEAM")])
 
-    by_option = click.option("--by", metavar="NAME", help="Who decided.  [default: your login name]")
+    by_option = option("--by", metavar="NAME", help="Who decided.  [default: your login name]")
     for parameter in reversed([item_argument, *parameters, by_option, db_option, json_option]):
         decide = parameter(decide)
     example = f"headwaiter inbox {action} item_0655f3 {example}".strip()
-    command.command(action.value, help=f"{about}\n\n\b\nExample:\n  {example}")(decide)
+    inbox.command(action.value, help=f"{about}\n\n\b\nExample:\n  {example}")(decide)
 
 
 def _json(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
@@ -114,7 +108,7 @@ _decision(
     Action.APPROVE,
     "Let a call run, or let an answer stand.",
     """--arguments '{"order_id": "#W2378156", "amount": 20}'""",
-    click.option("--arguments", metavar="JSON", callback=_json, help="Run the call with these instead."),
+    option("--arguments", metavar="JSON", callback=_json, help="Run the call with these instead."),
 )
 _decision(
     Action.REJECT,

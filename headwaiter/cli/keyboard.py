@@ -1,11 +1,12 @@
 """Reads what a person types, while the event loop goes on with its runs."""
 
+import getpass
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import click
 
+from headwaiter.cli.interrupts import afterwards
 from headwaiter.errors import BadInput
 from headwaiter.protocol.inbox import Action, Item
 from headwaiter.runtime.records import Records
@@ -40,24 +41,17 @@ def _read(prompt: str) -> str | None:
         return None
 
 
-@contextmanager
-def _terminal_restored() -> Iterator[None]:
+def _terminal_restored() -> AbstractContextManager[None]:
     """Ctrl-C leaves the reading thread behind, with the terminal's echo turned off."""
     if sys.platform == "win32" or not is_attended():
-        yield
-        return
+        return nullcontext()
     import termios
 
     settings = termios.tcgetattr(sys.stdin)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
+    return afterwards(lambda: termios.tcsetattr(sys.stdin, termios.TCSANOW, settings))
 
 
 def reviewer_name() -> str:
-    import getpass
-
     try:
         return getpass.getuser()
     except (OSError, KeyError):

@@ -1,11 +1,11 @@
-"""`headwaiter keys`: who may call a server."""
+"""`keys`: who may call a server."""
 
 import click
 
-from headwaiter.cli.options import db_option, json_option
-from headwaiter.cli.screen import console, print_json, table
+from headwaiter.cli.interrupts import run_command
+from headwaiter.cli.options import db_option, json_option, option
+from headwaiter.cli.screen import print_json, result, table
 from headwaiter.runtime import requests
-from headwaiter.runtime.blocking import run_to_end
 from headwaiter.storage import keys
 from headwaiter.storage.connect import connect
 from headwaiter.storage.database import T, Work
@@ -22,15 +22,14 @@ def command() -> None:
 
 
 @command.command()
-@click.option("--tenant", default="default", show_default=True, help="Whose runs the key may see.")
-@click.option(
+@option("--tenant", default="default", help="Whose runs the key may see.")
+@option(
     "--role",
     type=click.Choice(["client", "reviewer", "admin"]),
     default="client",
-    show_default=True,
     help="A client starts runs, a reviewer also decides the inbox, and an admin may do everything.",
 )
-@click.option("--name", help="Who holds it. Its decisions are recorded under this name.")
+@option("--name", help="Who holds it. Its decisions are recorded under this name.")
 @db_option
 @json_option
 def create(tenant: str, role: str, name: str | None, db: str | None, as_json: bool) -> None:
@@ -61,23 +60,21 @@ def list_keys(db: str | None, as_json: bool) -> None:
       headwaiter keys list --json
     """
     found = _stored(db, keys.listed)
-    if as_json:
-        print_json(found)
-    elif not found:
-        click.echo("There are no keys. Make one with `headwaiter keys create`.")
-    else:
-        rows = [
-            [
-                k.id,
-                k.tenant,
-                k.role,
-                f"{k.created_at:%Y-%m-%d}",
-                "revoked" if k.revoked_at else "live",
-                k.name or "",
-            ]
-            for k in found
-        ]
-        console().print(table(["Id", "Tenant", "Role", "Made", "State", "Name"], rows))
+    rows = [
+        (
+            k.id,
+            k.tenant,
+            k.role,
+            f"{k.created_at:%Y-%m-%d}",
+            "revoked" if k.revoked_at else "live",
+            k.name or "",
+        )
+        for k in found
+    ]
+    listed = table(["Id", "Tenant", "Role", "Made", "State", "Name"], rows)
+    result(
+        as_json, found, [listed if found else "There are no keys. Make one with `headwaiter keys create`."]
+    )
 
 
 @command.command()
@@ -99,4 +96,4 @@ def _stored(db: str | None, work: Work[T]) -> T:
         async with connect(db) as database:
             return await database.write(work)
 
-    return run_to_end(do())
+    return run_command(do())

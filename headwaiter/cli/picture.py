@@ -1,7 +1,7 @@
 """A run drawn as a tree of its tasks and their calls, and an inbox item drawn as a card."""
 
+import shlex
 from collections.abc import Container, Iterator
-from datetime import datetime
 
 import orjson
 from rich.console import Group, RenderableType
@@ -11,11 +11,12 @@ from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
-from headwaiter.cli.screen import line, text
-from headwaiter.models.repair import whole_object
+from headwaiter.cli.screen import clipped, count, dollars, hint, line, text, when
+from headwaiter.models import whole_object
 from headwaiter.protocol.events import Outcome, Stage
-from headwaiter.protocol.inbox import Item
+from headwaiter.protocol.inbox import Action, Item
 from headwaiter.protocol.state import SUCCEEDED, TASK_ENDED, Call, CallStatus, State, Task, TaskStatus
+from headwaiter.protocol.views import Run
 from headwaiter.specialists.references import as_text
 
 ROUTES = {
@@ -49,6 +50,7 @@ _MARKS: dict[str | None, tuple[str, str, str]] = {
     Outcome.SKIPPED: ("·", "dim", "not run"),
     Outcome.UNKNOWN: ("?", "red", "may or may not have happened"),
 }
+_SPINNER = Spinner("dots", style="cyan")
 # The rest of an item's details are for programs.
 _DETAILS = ("tool", "earlier", "answer", "evidence", "problems", "reasons", "messages", "owners")
 
@@ -97,7 +99,7 @@ def _call(call: Call, moving: bool) -> RenderableType:
     if call.outcome is Outcome.ERROR:
         return Group(
             _row(call.outcome, label, "", moving),
-            _clipped(Text(f"  {line(call.result).partition(' Hint: ')[0]}", "red")),
+            clipped(Text(f"  {line(call.result).partition(' Hint: ')[0]}", "red")),
         )
     status = call.outcome if call.status is CallStatus.DONE else call.status
     return _row(status, label, "written" if call.write and status in SUCCEEDED else "", moving)
@@ -112,18 +114,10 @@ def _row(status: str | None, label: Text, note: str, moving: bool) -> Table:
     row.add_column(no_wrap=True)
     row.add_row(
         _SPINNER if moving and status not in _MARKS else Text(mark, style),
-        _clipped(label),
+        clipped(label),
         Text(f" {note or words}" if note or words else "", style),
     )
     return row
-
-
-_SPINNER = Spinner("dots", style="cyan")
-
-
-def _clipped(label: Text) -> Text:
-    label.no_wrap, label.overflow = True, "ellipsis"
-    return label
 
 
 def totals(state: State) -> Text:
@@ -132,12 +126,44 @@ def totals(state: State) -> Text:
     if state.finished and state.finished.confidence is not None:
         parts.append(f"confidence {state.finished.confidence:.2f}")
     if usage.model_calls:
-        cost = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
         tokens = usage.input_tokens + usage.output_tokens
-        parts += [count(usage.model_calls, "model call"), count(tokens, "token"), cost]
+        parts += [count(usage.model_calls, "model call"), count(tokens, "token"), dollars(usage.cost_usd)]
     elif state.route == "local" or (state.calls and not state.forked):
         parts.append("no language model")
     return Text.assemble((state.status, STYLES.get(state.status, "cyan")), (" · ".join(["", *parts]), "dim"))
+
+
+def whole(run: Run, state: State) -> list[RenderableType]:
+    """A run that is not being followed."""
+    facts = {"team": run.team, "user": run.user, "thread": run.thread, "version": run.version}
+    about = " · ".join([when(run.started_at), *(f"{name} {value}" for name, value in facts.items() if value)])
+    return [text(run.goal, "bold"), text(about, "dim"), "", picture(state), totals(state), *outcome(run)]
+
+
+def outcome(run: Run) -> Iterator[Text]:
+    """The answer, and what is left to do about the run."""
+    if run.answer:
+        yield text(f"\n{run.answer}\n")
+    if run.error:
+        yield text(run.error, "red")
+    if run.needs_input and run.thread:
+        yield text(f"That is a question. Answer it with --thread {shlex.quote(run.thread)}.", "dim")
+    elif run.needs_input:
+        yield text("That is a question. Answer it in a thread: use `chat` or --thread.", "dim")
+    for item in run.inbox:
+        if item.summary != run.answer:
+            yield text(f"{item.kind}: {item.summary}", "yellow")
+        yield how_to_decide(item)
+
+
+def spoken(by: str, words: str) -> Text:
+    return Text.assemble(text(f"{by}> ", "bold magenta"), text(words))
+
+
+def how_to_decide(item: Item) -> Text:
+    action = item.actions[0]
+    more = {Action.ANSWER: " TEXT", Action.REASSIGN: " OWNER"}.get(action, "")
+    return hint(f"inbox {action} {item.id}{more}", f"or {', '.join(item.actions[1:])}")
 
 
 def card(item: Item) -> Panel:
@@ -163,11 +189,3 @@ def _spelt(value: object) -> str:
     if isinstance(value, str) and "\n" in value:
         return "\n".join(f"| {each}" for each in value.split("\n"))
     return orjson.dumps(value).decode()
-
-
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
-def when(moment: datetime) -> str:
-    return f"{moment.astimezone():%b %d %H:%M}"

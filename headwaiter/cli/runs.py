@@ -1,16 +1,19 @@
+"""`runs`: look into stored runs, and delete them."""
+
 import asyncio
 import re
+from collections.abc import Iterator
 
 import click
 import orjson
+from rich.console import RenderableType
 from rich.text import Text
 
 from headwaiter.cli.account import account
-from headwaiter.cli.groups import LazyGroup
-from headwaiter.cli.hints import how_to_decide
-from headwaiter.cli.options import db_option, json_option
-from headwaiter.cli.picture import STYLES, count, picture, totals, when
-from headwaiter.cli.screen import console, line, print_json, put, table, text
+from headwaiter.cli.options import db_option, json_option, option, run_argument, tenant_option
+from headwaiter.cli.picture import STYLES, whole
+from headwaiter.cli.program import LazyGroup
+from headwaiter.cli.screen import clipped, console, count, line, print_json, put, result, table, text, when
 from headwaiter.cli.stored import with_records
 from headwaiter.errors import BadInput
 from headwaiter.protocol.codec import to_json
@@ -20,21 +23,20 @@ from headwaiter.protocol.markers import clip
 from headwaiter.protocol.state import RunStatus
 from headwaiter.protocol.views import Run
 from headwaiter.runtime import requests
+from headwaiter.runtime.health import Health, Threshold, Version, measure
 from headwaiter.runtime.records import Records
-from headwaiter.storage.runs import Scope
+from headwaiter.storage.runs import Scope, storable
 
 ELSEWHERE = {
-    "stats": "Sum up many runs: outcomes, cost and time.",
-    "replay": "Step through a run again, calling nothing.",
-    "fork": "Start a new run from a point in an old one.",
-    "case": "Turn a run into a test case for `eval`.",
+    "replay": ("revisiting", "Step through a run again, calling nothing."),
+    "fork": ("revisiting", "Start a new run from a point in an old one."),
+    "case": ("revisiting", "Turn a run into a test case for `eval`."),
 }
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400}
+_UNTOLD = ("run_id", "seq", "at", "type", "id", "message_id", "call_id", "context_ref", "deadline", "owner")
 
-run_argument = click.argument("run_id", metavar="ID")
 
-
-@click.group("runs", cls=LazyGroup, modules=ELSEWHERE)
+@click.group("runs", cls=LazyGroup, elsewhere=ELSEWHERE)
 def command() -> None:
     """Look into, replay and delete runs.
 
@@ -45,13 +47,13 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("--status", type=click.Choice([status.value for status in RunStatus]))
-@click.option("--thread", metavar="NAME")
-@click.option("--user", metavar="NAME")
-@click.option("--tenant", metavar="NAME")
-@click.option("--search", metavar="WORDS", help="Only those whose goal has these words.")
-@click.option("--limit", type=click.IntRange(1, 10**6), metavar="N", default=50, show_default=True)
-@click.option("--after", metavar="ID", help="Go on from this run of an earlier list.")
+@option("--status", type=click.Choice([status.value for status in RunStatus]))
+@option("--thread", metavar="NAME")
+@option("--user", metavar="NAME")
+@tenant_option
+@option("--search", metavar="WORDS", help="Only those whose goal has these words.")
+@option("--limit", type=click.IntRange(1, 10**6), metavar="N", default=50)
+@option("--after", metavar="ID", help="Go on from this run of an earlier list.")
 @db_option
 @json_option
 def list_runs(limit: int, db: str | None, as_json: bool, **only: str | None) -> None:
@@ -63,18 +65,13 @@ def list_runs(limit: int, db: str | None, as_json: bool, **only: str | None) -> 
     """
     scope = Scope(only.pop("tenant"), only.pop("user"))
     runs = with_records(db, lambda records: records.runs(limit=limit, scope=scope, **only))
-    screen = console()
-    if as_json:
-        print_json(list(runs))
-    elif runs:
-        room = max(10, screen.width - 56)
-        rows = [
-            (run.id, Text(run.status, STYLES.get(run.status, "")), when(run.started_at), clip(run.goal, room))
-            for run in runs
-        ]
-        screen.print(table(["run", "status", "started", "goal"], rows))
-    else:
-        screen.print("There are no such runs.")
+    room = max(10, console().width - 56)
+    rows = [
+        (run.id, Text(run.status, STYLES.get(run.status, "")), when(run.started_at), clip(run.goal, room))
+        for run in runs
+    ]
+    listed = table(["run", "status", "started", "goal"], rows) if runs else "There are no such runs."
+    result(as_json, list(runs), [listed])
     if runs.next:
         click.echo(f"There are more: add --after {runs.next}", err=True)
 
@@ -90,36 +87,30 @@ def show_run(run_id: str, db: str | None, as_json: bool) -> None:
     Example:
       headwaiter runs show run_0655f3
     """
-    if as_json:
-        return print_json(with_records(db, lambda records: records.get(run_id)))
 
     async def read(records: Records) -> tuple[Run, list[Event]]:
-        return await records.get(run_id), await records.history(run_id)
+        return await records.get(run_id), [] if as_json else await records.history(run_id)
 
     run, events = with_records(db, read)
+    result(as_json, run, _story(run, events))
+
+
+def _story(run: Run, events: list[Event]) -> Iterator[RenderableType]:
     state = fold(events)
     state.status = run.status  # A decision may be stored that no process has acted on yet.
-    facts = {"team": run.team, "user": run.user, "thread": run.thread, "version": run.version}
-    about = [when(run.started_at), *(f"{name} {value}" for name, value in facts.items() if value)]
-    put(text(run.goal, "bold"), text(" · ".join(about), "dim"), "", picture(state), totals(state))
-    if said := run.error or run.answer:
-        put(text(f"\n{said}", "red" if run.error else ""))
-    put(*map(how_to_decide, run.inbox))
+    yield from whole(run, state)
     rows = [
         (event.seq, f"{(event.at - run.started_at).total_seconds():.1f} s", words)
         for event, words in account(events)
     ]
     if rows:
-        put("", table(["event", "after", "decision"], rows))
-    return None
+        yield from ("", table(["event", "after", "decision"], rows))
 
 
 @command.command("events")
 @run_argument
-@click.option(
-    "--after", type=click.IntRange(0, 2**31 - 2), metavar="SEQ", default=0, help="Only later events."
-)
-@click.option("--follow", is_flag=True, help="Go on until the run ends. With --json, an event a line.")
+@option("--after", type=click.IntRange(0, 2**31 - 2), metavar="SEQ", default=0, help="Only later events.")
+@option("--follow", is_flag=True, help="Go on until the run ends. With --json, an event a line.")
 @db_option
 @json_option
 def list_events(run_id: str, after: int, follow: bool, db: str | None, as_json: bool) -> None:
@@ -129,27 +120,19 @@ def list_events(run_id: str, after: int, follow: bool, db: str | None, as_json: 
     Example:
       headwaiter runs events run_0655f3 --follow
     """
-    screen = console()
-
-    def print_event(event: Event) -> None:
-        if as_json:
-            click.echo(orjson.dumps(event))
-        else:
-            screen.print(_event_line(event), no_wrap=True, overflow="ellipsis")
 
     async def keep_up(records: Records) -> None:
         async for update in records.events(run_id, after, through_waits=True):
-            if isinstance(update, Event):
-                await asyncio.to_thread(print_event, update)
+            if isinstance(update, Event) and as_json:
+                await asyncio.to_thread(print_json, update, one_line=True)
+            elif isinstance(update, Event):
+                await asyncio.to_thread(put, _event_line(update))
 
     if follow:
-        return with_records(db, keep_up)
-    events = with_records(db, lambda records: records.history(run_id, after))
-    if as_json:
-        return print_json(events)
-    for event in events:
-        print_event(event)
-    return None
+        with_records(db, keep_up)
+    else:
+        events = with_records(db, lambda records: records.history(run_id, after))
+        result(as_json, events, map(_event_line, events))
 
 
 def _event_line(event: Event) -> Text:
@@ -164,17 +147,56 @@ def _event_line(event: Event) -> Text:
     }
     words = " ".join(f"{name}={orjson.dumps(value).decode()[:400]}" for name, value in told.items())
     start = f"{event.seq:>4} {event.at.astimezone():%H:%M:%S} "
-    return Text.assemble((start, "dim"), (f"{event.type:<15} ", "cyan"), line(words))
+    return clipped(Text.assemble((start, "dim"), (f"{event.type:<15} ", "cyan"), line(words)))
 
 
-_UNTOLD = ("run_id", "seq", "at", "type", "id", "message_id", "call_id", "context_ref", "deadline", "owner")
+@command.command()
+@option("--days", type=float, default=7, help="How far back to look.")
+@option("--team", metavar="NAME", help="Only this team's runs.")
+@tenant_option
+@db_option
+@json_option
+def stats(days: float, team: str | None, tenant: str | None, db: str | None, as_json: bool) -> None:
+    """Show how each version of a team is doing, against thresholds.
+
+    \b
+    Example:
+      headwaiter runs stats --days 30
+    """
+    scope = Scope(tenant=tenant and storable(tenant), team=team and storable(team))
+    health = with_records(db, lambda records: measure(records.database, scope, days))
+    none = f"No run of the last {days:g} days has ended or waits. Look further back with --days."
+    result(
+        as_json, health, [part for version in health.versions for part in _figures(version, health)] or [none]
+    )
+
+
+def _figures(version: Version, health: Health) -> Iterator[RenderableType]:
+    about = (
+        f"  version {version.version}, {count(version.runs, 'run')}, the last on {when(version.last_run_at)}"
+    )
+    yield text(version.team, "bold") + text(about)
+    yield table(["Figure", "Value", "Target", ""], [_figure(version, each) for each in health.thresholds])
+    if version.unpriced_runs:
+        yield text(f"Runs left out of the cost, as a price is unknown: {version.unpriced_runs:,}.", "dim")
+    if version.runs < health.least_runs:
+        yield text(f"Fewer than {health.least_runs} runs say little.", "dim")
+    yield ""
+
+
+def _figure(version: Version, threshold: Threshold) -> list[object]:
+    value = version.figures[threshold.name]
+    if value is None:
+        return [threshold.label, "-", threshold.target, Text("no data", "dim")]
+    verdict = Text("ok", "green")
+    if threshold.name in version.crossed:
+        verdict = Text(f"too {'low' if threshold.good == 'above' else 'high'}", "bold red")
+    return [threshold.label, threshold.spell(value), threshold.target, verdict]
 
 
 @command.command("prune")
-@click.option(
-    "--older-than", metavar="AGE", default="30d", show_default=True, help="Such as 90d, 12h or 30m."
-)
-@click.option("--tenant", metavar="NAME", help="Only this tenant's.")
+@option("--older-than", metavar="AGE", default="30d", help="Such as 90d, 12h or 30m.")
+@tenant_option
 @db_option
 @json_option
 def prune(older_than: str, tenant: str | None, db: str | None, as_json: bool) -> None:
@@ -191,8 +213,8 @@ def prune(older_than: str, tenant: str | None, db: str | None, as_json: bool) ->
 
 
 @command.command("erase")
-@click.option("--user", metavar="NAME", required=True)
-@click.option("--tenant", metavar="NAME", default="default", show_default=True)
+@option("--user", metavar="NAME", required=True)
+@option("--tenant", metavar="NAME", default="default")
 @db_option
 @json_option
 def erase(user: str, tenant: str, db: str | None, as_json: bool) -> None:
@@ -206,7 +228,4 @@ def erase(user: str, tenant: str, db: str | None, as_json: bool) -> None:
 
 
 def _deleted(runs: int, as_json: bool) -> None:
-    if as_json:
-        print_json({"deleted": runs})
-    else:
-        click.echo(f"Deleted {count(runs, 'run')}.")
+    result(as_json, {"deleted": runs}, [f"Deleted {count(runs, 'run')}."])

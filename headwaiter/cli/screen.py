@@ -1,14 +1,16 @@
 """Printing. Whatever a user, a tool or a model wrote stays text: never markup, never a terminal escape."""
 
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from datetime import datetime
 from typing import TextIO
 
 import click
 import orjson
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -30,6 +32,12 @@ def text(value: object, style: str = "") -> Text:
     return Text(plain(value), style)
 
 
+def clipped(words: Text) -> Text:
+    """Cut at the edge of the screen, and not wrapped."""
+    words.no_wrap, words.overflow = True, "ellipsis"
+    return words
+
+
 def console(*, stderr: bool = False) -> Console:
     """It reads no markup. Pass other people's words through `text`, `line` or `plain` all the same."""
     made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
@@ -39,14 +47,24 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def put(*parts: RenderableType, stderr: bool = False) -> None:
-    """Lines of text are wrapped for a terminal only."""
+    """Text is wrapped for a terminal only, and then only if it does not say otherwise."""
     screen = console(stderr=stderr)
     for part in parts:
+        if isinstance(part, Text) and part.no_wrap:
+            part = Group(part)  # Printed by itself, it would lose that setting.
         screen.print(part, crop=False, soft_wrap=isinstance(part, Text | str) and not screen.is_terminal)
 
 
-def print_json(value: object) -> None:
-    click.echo(orjson.dumps(value, option=orjson.OPT_INDENT_2), _set_aside[0] if _set_aside else None)
+def result(as_json: bool, value: object, parts: Iterable[RenderableType]) -> None:
+    """What a command found: `value` for a program, or `parts` for a person."""
+    if as_json:
+        print_json(value)
+    else:
+        put(*parts)
+
+
+def print_json(value: object, *, one_line: bool = False) -> None:
+    click.echo(orjson.dumps(value, option=None if one_line else orjson.OPT_INDENT_2), _set_aside[-1])
 
 
 @contextmanager
@@ -67,3 +85,23 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for row in rows:
         made.add_row(*(cell if isinstance(cell, Text) else Text(line(cell)) for cell in row))
     return made
+
+
+def hint(command: str, comment: str = "") -> Text:
+    """A command to go on with, on the same database unless that would print a password."""
+    db = click.get_current_context().params.get("db")
+    same = f" --db {'URL' if '://' in db else shlex.quote(db)}" if db else ""
+    whole_line = plain(f"headwaiter {command}{same}{f'  # {comment}' if comment else ''}")
+    return Text(whole_line, "dim", no_wrap=True, overflow="ignore")
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def dollars(cost: float | None) -> str:
+    return "price unknown" if cost is None else f"${cost:,.4f}"
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%b %d %H:%M}"

@@ -41,6 +41,11 @@ class Rehearsal:
             yield supervisor
 
 
+def eval_name(team: Team) -> str:
+    """Runs belong to a team by its name, so the real team never carries on what an eval left waiting."""
+    return f"{team.name} (eval)"
+
+
 def standing_in(tool: Tool, stand_in: StandIn) -> Tool:
     async def function(_context: ToolContext, **arguments: Any) -> Any:
         return await stand_in(tool, _context, arguments)

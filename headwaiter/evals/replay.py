@@ -3,54 +3,28 @@
 import asyncio
 import tempfile
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from headwaiter.errors import BadInput
-from headwaiter.evals.harvest import PASSING
-from headwaiter.evals.rehearsal import Rehearsal, standing_in
-from headwaiter.evals.transcript import who
+from headwaiter.evals.departures import Accident, Departure, Strand, compare, strand_of
+from headwaiter.evals.rehearsal import Rehearsal, eval_name, standing_in
+from headwaiter.evals.transcript import walk, who
 from headwaiter.journal.budget import Meter
 from headwaiter.models import Gateway, Listener, Model, Request
 from headwaiter.protocol import events as ev
-from headwaiter.protocol.fold import apply, fold
 from headwaiter.protocol.inbox import SYSTEM, Halt, Item, Kind
 from headwaiter.protocol.moves import patched
 from headwaiter.protocol.replies import Reply
-from headwaiter.protocol.state import SUCCEEDED, Call, RunStatus, State, Task
+from headwaiter.protocol.state import SUCCEEDED, Call, RunStatus, State
 from headwaiter.runtime import forks
 from headwaiter.runtime.runtime import Runtime
-from headwaiter.specialists.approval import spell
 from headwaiter.specialists.context import Escalate, ToolContext, ToolError
 from headwaiter.specialists.tools import Tool
 from headwaiter.storage.ids import digest
 from headwaiter.team import Team
-
-Strand = tuple[str, str, int]
-"""Tells a task from the others in any run of one goal: who has it, for what, and which of its like it is."""
-Moves = dict[Strand, list[tuple[int, str]]]
-_THE_RUN: Strand = ("the run", "", 0)
-_NOTHING = (2**31, "nothing")
-
-
-@dataclass(slots=True)
-class Departure:
-    seq: int
-    """The stored event at which it departs."""
-    who: str
-    then: str
-    now: str
-
-
-@dataclass(slots=True)
-class Accident:
-    """Something that befell the stored run, which a replay cannot act out again."""
-
-    seq: int
-    what: str
 
 
 @dataclass(slots=True)
@@ -66,13 +40,14 @@ class Replay:
 
 async def replay(past: forks.Past, team: Team) -> Replay:
     """No model or tool is called. The team's lifespan, tool sources, guards and policies do run."""
-    if team.name != past.state.started.team:
-        raise BadInput(
-            f'This run is of the team "{past.state.started.team}", not "{team.name}". Name that one.'
-        )
+    name = past.state.started.team
+    if name not in (team.name, eval_name(team)):
+        raise BadInput(f'This run is of the team "{name}", not "{team.name}". Name that one.')
     start = max(forks.beginning(past), past.state.forked.seq if past.state.forked else 1)
     recording, copy = await asyncio.to_thread(lambda: (Recording(past.events, start), _copy(past, start)))
-    rehearsal = Rehearsal(await asyncio.to_thread(_unplugged, team), recording.stand_in_for)
+    rehearsal = Rehearsal(
+        await asyncio.to_thread(_unplugged, replace(team, name=name)), recording.stand_in_for
+    )
     scratch = await asyncio.to_thread(tempfile.TemporaryDirectory)
     try:
         async with Runtime(rehearsal, Path(scratch.name, "replay.db"), recover=False) as runtime:
@@ -83,7 +58,7 @@ async def replay(past: forks.Past, team: Team) -> Replay:
             events = await runtime.history(copy.state.id)
     finally:
         await asyncio.to_thread(scratch.cleanup)
-    departure, until = await asyncio.to_thread(_compare, past.events, start, events, copy.state.seq)
+    departure, until = await asyncio.to_thread(compare, past.events, start, events, copy.state.seq)
     return Replay(runtime.supervisor.version, departure, until, recording.systems)
 
 
@@ -142,10 +117,10 @@ class Recording(Gateway):
         self._replies: dict[Strand, deque[ev.ModelFinished]] = defaultdict(deque)
         self._results: dict[str, deque[ev.ToolFinished]] = defaultdict(deque)
         self._refusals: dict[str, deque[ev.ToolFinished]] = defaultdict(deque)
-        for state, event in _walk(events, start):
+        for state, event in walk(events, start):
             match event:
                 case ev.ModelFinished(task_id=task_id):
-                    self._replies[_strand(state, state.tasks.get(task_id or ""))].append(event)
+                    self._replies[strand_of(state, state.tasks.get(task_id or ""))].append(event)
                 case ev.ToolFinished(call_id=id) if state.calls[id].started:
                     self._results[digest(event.tool, state.calls[id].arguments)].append(event)
                 case ev.ToolFinished(call_id=id):
@@ -159,7 +134,7 @@ class Recording(Gateway):
         assert isinstance(meter, Meter)
         task = self.now().tasks.get(meter.task_id or "")
         self.systems.setdefault(who(task), request.system)
-        if not (replies := self._replies[_strand(self.now(), task)]):
+        if not (replies := self._replies[strand_of(self.now(), task)]):
             raise Halt(Kind.STUCK, "asks the model again", reason="unrecorded")
         recorded = replies.popleft()
         meter.settle(await meter.reserve(model.name, recorded.charge), recorded.reply, recorded.charge)
@@ -192,91 +167,3 @@ def _as_recorded(recorded: ev.ToolFinished) -> Any:
     if recorded.halts is Kind.REQUESTED:
         raise Escalate(recorded.result)
     raise ToolError(recorded.result, kind="fatal" if recorded.halts else "fix")
-
-
-def _walk(events: Sequence[ev.Event], start: int) -> Iterator[tuple[State, ev.Event]]:
-    """Each event after number `start`, with the state just before it."""
-    state = fold(events[:start])
-    for event in events[start:]:
-        yield state, event
-        apply(state, event)
-
-
-def _strand(state: State, task: Task | None) -> Strand:
-    if task is None:
-        return _THE_RUN
-    alike = [t for t in state.tasks.values() if (who(t), t.instruction) == (who(task), task.instruction)]
-    return who(task), task.instruction, alike.index(task)
-
-
-def _compare(
-    then: list[ev.Event], start: int, now: list[ev.Event], copied: int
-) -> tuple[Departure | None, Accident | None]:
-    after, end = _moves(now, copied), then[-1].seq
-    departure = _departure(_moves(then, start), after, end)
-    accident = next((Accident(e.seq, what) for e in then[start:] if (what := _accident(e))), None)
-    if not (departure and accident):
-        return departure, None
-    before = _moves(then[: accident.seq - 1], start)
-    departure = _departure(before, {strand: after[strand][: len(before[strand])] for strand in before}, end)
-    return departure, None if departure else accident
-
-
-def _accident(event: ev.Event) -> str | None:
-    match event:
-        case ev.UserSent():
-            return "the user added a message"
-        case ev.RunStopped(status=status):
-            return f"it was stopped as {status}"
-        case ev.InboxOpened(item=item) if item.kind in PASSING and item.kind is not Kind.AUDIT:
-            return f"it opened {item.kind}"
-    return None
-
-
-def _departure(before: Moves, after: Moves, end: int) -> Departure | None:
-    """Tasks run side by side, so each is compared only with itself."""
-    found = []
-    for strand in {**before, **after}:
-        moves = zip_longest(before.get(strand, ()), after.get(strand, ()), fillvalue=_NOTHING)
-        if differing := next(((old, new) for old, new in moves if old[1] != new[1]), None):
-            (seq, old), (order, new) = differing
-            found.append((order, min(seq, end), strand[0], old, new))
-    # The first thing that it does differently is the cause of the others, and of what it leaves undone.
-    return Departure(*min(found)[1:]) if found else None
-
-
-def _moves(events: Sequence[ev.Event], start: int) -> Moves:
-    moves = defaultdict(list)
-    for state, event in _walk(events, start):
-        subject = event.item if isinstance(event, ev.InboxOpened) else event
-        if move := _move(state, event):
-            moves[_strand(state, state.tasks.get(getattr(subject, "task_id", None) or ""))].append(
-                (event.seq, move)
-            )
-    return moves
-
-
-def _move(state: State, event: ev.Event) -> str | None:
-    match event:
-        case ev.ModelFinished(task_id=task_id) if task_id:
-            return "asks the model"
-        case ev.PlanMade(tasks=tasks, reply=reply):
-            return f"routes by {event.route} to {', '.join(t.owner for t in tasks) or f'the reply {reply!r}'}"
-        case ev.ToolStarted(call_id=id) if not state.calls[id].started:
-            return f"calls {spell(event.tool, event.arguments)}"
-        case ev.ToolFinished(call_id=id, outcome=ev.Outcome.ERROR) if not state.calls[id].started:
-            return f"is refused {event.tool}: {event.result}"
-        case ev.TaskAccepted():
-            return "has its result accepted"
-        case ev.TaskMoved(owner=owner):
-            return f"hands its task to {owner or 'the planner'}"
-        case ev.InboxOpened(item=item) if item.details.get("reason") == "unrecorded":
-            return "asks the model for a reply that the recording lacks"
-        case ev.InboxOpened(item=item) if item.kind not in (Kind.AUDIT, Kind.MODEL_UNAVAILABLE):
-            call = f" for {spell(item.details['tool'], item.details['arguments'])}" if item.call_id else ""
-            return f"opens {item.kind}{call}, for the {item.approver}"
-        case ev.UserSent(text=text):
-            return f"hears the user add {text!r}, which a replay does not repeat"
-        case ev.RunFinished(status=status, answer=answer):
-            return f"ends {status}, with {answer!r}"
-    return None

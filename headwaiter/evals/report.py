@@ -1,10 +1,12 @@
 """What an eval found, how sure that is, and how it differs from an earlier one."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import orjson
 from pydantic import ValidationError
@@ -16,6 +18,7 @@ from headwaiter.protocol.codec import decode
 
 CHANCE = 0.05
 _Z = 1.96
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -112,6 +115,26 @@ def _wilson(share: float, count: int) -> tuple[float, float]:
     pull = _Z**2 / count
     centre, half = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max(0.0, (centre - half) / (1 + pull)), min(1.0, (centre + half) / (1 + pull))
+
+
+def as_junit(report: Report) -> bytes:
+    """For CI systems: a test for each case, which fails if any of its trials did."""
+    failures = sum(case.passes < case.repeats for case in report.cases)
+    counts = {"tests": str(len(report.cases)), "failures": str(failures), "errors": "0"}
+    root = Element("testsuites", counts)
+    suite = SubElement(root, "testsuite", counts, name=report.team)
+    for case in report.cases:
+        seconds = f"{sum(trial.seconds for trial in case.trials):.3f}"
+        test = SubElement(suite, "testcase", classname=report.team, name=case.name, time=seconds)
+        if failed := [trial for trial in case.trials if trial.failures]:
+            first = failed[0].failures[0]
+            lines = [f"{case.passes} of {case.repeats} passed."]
+            for trial in failed:
+                lines += [f"{failure.kind}: {failure.why}" for failure in trial.failures]
+                lines += [trial.path, f"headwaiter runs show {trial.runs[-1]} --db {report.db}"]
+            SubElement(test, "failure", type=first.kind.value, message=first.why).text = "\n".join(lines)
+    indent(root)
+    return _NOT_XML.sub("\ufffd", tostring(root, "unicode")).encode()
 
 
 @dataclass(slots=True)

@@ -2,16 +2,20 @@
 
 import asyncio
 import os
+import shutil
+import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from headwaiter.errors import BadInput
 from headwaiter.evals.cases import Case, Decision
 from headwaiter.evals.judge import Judge
-from headwaiter.evals.rehearsal import Rehearsal, standing_in
+from headwaiter.evals.rehearsal import Rehearsal, eval_name, standing_in
 from headwaiter.evals.report import Outcome, Report, Score, Trial, compare, total
 from headwaiter.evals.scoring import Conversation, Failure, Fault, check, match_calls
 from headwaiter.models import Model
@@ -27,6 +31,8 @@ from headwaiter.specialists.tools import Tool
 from headwaiter.storage.ids import new_id
 from headwaiter.team import Team
 
+SCRATCH = Path(".headwaiter/evals")
+DATABASES_KEPT = 10
 RECORDED = "Done."
 """What a write returns when it is not performed and its case gives no result."""
 
@@ -47,11 +53,25 @@ async def evaluate(team: Team, cases: Sequence[Case], db: str | os.PathLike[str]
     return await _Eval(team, cases, db, Settings(**options)).report()
 
 
+def new_database() -> Path:
+    """It blocks. The latest few stay, so that their failures can be looked into."""
+    try:
+        SCRATCH.mkdir(parents=True, exist_ok=True)
+        for old in sorted(SCRATCH.glob("2*-*/"))[: 1 - DATABASES_KEPT]:
+            shutil.rmtree(old, ignore_errors=True)
+        folder = tempfile.mkdtemp(prefix=f"{datetime.now(UTC):%Y%m%d-%H%M%S}-", dir=SCRATCH)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write to {SCRATCH}: {error.strerror}. Run this from a folder that you own."
+        ) from None
+    return SCRATCH / Path(folder).name / "runs.db"
+
+
 class _Eval:
     def __init__(
         self, team: Team, cases: Sequence[Case], db: str | os.PathLike[str], settings: Settings
     ) -> None:
-        self._cases, self._db, self._settings = cases, db, settings
+        self._team, self._cases, self._db, self._settings = team, cases, db, settings
         self._playing: dict[str, Case] = {}
         """By run."""
         self._states: dict[str, State] = {}
@@ -60,7 +80,8 @@ class _Eval:
             raise BadInput("The baseline has none of these cases' names. Make one from them with --save.")
         self._judging = _judging_model(team, cases, settings.judge)
         self._given = {name for case in cases for name in (*case.results, *case.errors)}
-        self._runtime = Runtime(Rehearsal(team, self._stand_in_for), db, recover=False)
+        rehearsal = Rehearsal(replace(team, name=eval_name(team)), self._stand_in_for)
+        self._runtime = Runtime(rehearsal, db, recover=False)
 
     def _stand_in_for(self, tool: Tool) -> Tool:
         stays = self._is_real(tool) and tool.name not in self._given
@@ -104,17 +125,18 @@ class _Eval:
             async with asyncio.TaskGroup() as group:
                 for _ in range(min(settings.concurrency, len(queue))):
                     group.create_task(keep_playing())
-        charges = self._judge.charges if self._judge else []
+        charges = self._judge.spent.charges if self._judge else []
+        comparison = None
+        if settings.baseline:
+            comparison = await asyncio.to_thread(compare, settings.baseline, outcomes)
         return Report(
-            team=runtime.team.name,
+            team=self._team.name,
             version=runtime.supervisor.version,
             min_pass=settings.min_pass,
             judge_calls=len(charges),
             judge_cost_usd=total(charge.cost_usd for charge in charges),
             db=str(self._db),
-            baseline=await asyncio.to_thread(compare, settings.baseline, outcomes)
-            if settings.baseline
-            else None,
+            baseline=comparison,
             cases=outcomes,
         )
 

@@ -9,7 +9,7 @@ from headwaiter.evals.cases import Expect, ExpectedCall
 from headwaiter.protocol.inbox import Kind
 from headwaiter.protocol.markers import clip
 from headwaiter.protocol.state import Call, RunStatus, State
-from headwaiter.specialists.approval import spell
+from headwaiter.specialists.references import spell
 from headwaiter.specialists.tools import RESERVED
 
 

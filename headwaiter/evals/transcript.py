@@ -42,10 +42,9 @@ def who(task: Task | None) -> str:
 
 def transcript(past: Past) -> Iterator[Exchange]:
     """It blocks, to look up the models' windows."""
-    state = fold(past.events[:1])
     asked: dict[int, tuple[str, list[Turn]]] = {}
     shown: dict[str | None, list[Turn]] = {}
-    for event in past.events[1:]:
+    for state, event in walk(past.events):
         task = state.tasks.get(getattr(event, "task_id", None) or "")
         match event:
             case ev.ModelStarted(model=model):
@@ -63,7 +62,6 @@ def transcript(past: Past) -> Iterator[Exchange]:
                 ]
                 said = Reply(calls=event.reply.calls)
                 yield Exchange(event.seq, who(task), None, results or [task.instruction], said)
-        apply(state, event)
 
 
 def _turns(state: State, thread: Thread, task: Task, model: Model) -> Sequence[Turn]:
@@ -73,3 +71,10 @@ def _turns(state: State, thread: Thread, task: Task, model: Model) -> Sequence[T
         return _STAGES[task.stage](model).request(state, thread, task, window).turns
     mind = ModelMind(model, Specialist(task.owner, "As it was"), [], "")
     return mind.request(state, thread, task, [], window).turns
+
+
+def walk(events: Sequence[ev.Event], start: int = 1) -> Iterator[tuple[State, ev.Event]]:
+    state = fold(events[:start])
+    for event in events[start:]:
+        yield state, event
+        apply(state, event)

@@ -1,7 +1,7 @@
 """The examples that `headwaiter demo` runs and `headwaiter init` copies: each folder that has a `tour.py`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from importlib import import_module
 from pathlib import Path
 
@@ -33,8 +33,8 @@ class Tour:
     """Played to `team` in the example's `team.py`."""
     _: KW_ONLY
     needs_model: bool = False
-    environment: Mapping[str, str] = field(default_factory=dict)
-    """Variables to set for the demo. `{scratch}` is a folder that is deleted after it."""
+    ignores: Sequence[str] = ()
+    """Environment variables that would lead the demo out of its temporary folder."""
     command: Sequence[str] = ()
     """For an example with no team: the arguments of `headwaiter`, run in a copy of its folder."""
 
@@ -48,3 +48,26 @@ def tour_of(name: str) -> Tour:
         raise BadInput(f'There is no example "{name}". Choose one of: {", ".join(names())}.')
     tour: Tour = import_module(f"headwaiter.examples.{name}.tour").tour
     return tour
+
+
+def copy(name: str, folder: Path) -> None:
+    """Nothing is copied if any file would be overwritten."""
+    files = {folder / path: content for path, content in _files(name)}
+    try:
+        if taken := [path for path in files if path.exists()]:
+            raise BadInput(f"{taken[0]} already exists, so nothing was copied. Name another folder.")
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    except OSError as error:
+        raise BadInput(f"{folder} cannot be written: {error.strerror}. Name another folder.") from None
+
+
+def _files(name: str) -> Iterator[tuple[Path, bytes]]:
+    """In the copy, the example's modules are neighbours of a script, and no longer part of a package."""
+    home, package = FOLDER / name, f"headwaiter.examples.{name}.".encode()
+    for path in sorted(home.rglob("*")):
+        inside = path.relative_to(home)
+        hidden = inside.parts[0].startswith((".", "__"))
+        if path.is_file() and not hidden and path.name != "tour.py":
+            yield inside, path.read_bytes().replace(package, b"")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import orjson
-from pydantic_core import to_json
+from pydantic import TypeAdapter
 
 from headwaiter.models import estimate_tokens
 from headwaiter.models.stand_ins import CALLS
@@ -16,6 +16,7 @@ from headwaiter.testing.replies import Call, Calls
 Json = dict[str, Any]
 PIECE = re.compile(r".{1,48}", re.DOTALL)
 CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+to_json = TypeAdapter[Any](Any).dump_json
 
 
 class Speech:

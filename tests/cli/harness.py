@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from click.testing import CliRunner
 
-from headwaiter.cli import main
+from headwaiter.cli.program import program
 
 PROGRAM = [sys.executable, "-m", "headwaiter"]
 
@@ -27,7 +27,7 @@ class Printed:
 
 
 def headwaiter(*arguments, input=None):
-    result = CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
+    result = CliRunner().invoke(program, list(map(str, arguments)), input, catch_exceptions=False)
     return Printed(result.exit_code, result.stdout, result.stderr)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import pytest
 
-from headwaiter.cli import main
+from headwaiter.cli.program import program
 from tests.cli.harness import Terminal, headwaiter, in_a_process
 
 TEAM = str(Path(__file__).with_name("till.py"))
@@ -29,7 +29,7 @@ def refunds():
     return Path("refunds").read_text().split() if Path("refunds").exists() else []
 
 
-def every_command(group=main, path=()):
+def every_command(group=program, path=()):
     for name in group.list_commands(None):
         command = group.resolve_command(click.Context(group), [name])[1]
         yield (*path, name)
@@ -50,8 +50,8 @@ def help_of(path):
 
 
 def test_the_list_of_commands_imports_none_of_them():
-    code = "import sys, headwaiter.cli as cli; cli.main(['-h'], standalone_mode=False); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    code = "import atexit, sys, headwaiter.cli as c; atexit.register(lambda: print(*sys.modules)); c.main()"
+    loaded = subprocess.check_output([sys.executable, "-c", code, "-h"], text=True).split()
     assert not {"rich", "pydantic", "aiohttp"} & set(loaded)
 
 
@@ -174,6 +174,7 @@ TEAM_FILES = {
         (["run", "bare.py", "hi"], 'no type hint for "x"'),
         (["run", "keyless.py", "hi"], "OPENAI_API_KEY"),
         (["run", "lifespan.py", "hi"], "did not start. KeyError: 'pool' (lifespan.py, line 2)"),
+        (["serve", "lifespan.py", "--port", "0"], "did not start. KeyError: 'pool'"),
         (["run", TEAM, " "], "goal is empty"),
         (["run", TEAM, "hi", "--db", "typo.py/runs.db"], "cannot be opened"),
         (["inbox", "approve", "item_1", "--arguments", "{"], "not JSON"),

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -45,7 +46,8 @@ def test_init_overwrites_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("example", ["research", "pipeline"])
-def test_a_demo_that_needs_a_model_and_has_none_says_so(example):
-    demo = in_a_process("demo", example)
+def test_a_demo_that_needs_a_model_and_has_none_says_so(example, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    demo = headwaiter("demo", example)
     assert demo.status == 0
     assert "needs a language model" in demo.out

@@ -1,10 +1,13 @@
+import asyncio
 import sys
+import threading
+from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import pytest
 
 from headwaiter import Specialist, Team, knowledge, tool
-from headwaiter.testing import ScriptedModel, call, fail
+from headwaiter.testing import ScriptedModel, call, fail, finish
 from tests.cli.harness import headwaiter
 
 
@@ -20,6 +23,24 @@ def doctor(monkeypatch):
     return examine
 
 
+@pytest.fixture
+def served():
+    """A model behind a socket, which the doctor takes for a real one."""
+    loop, servers = asyncio.new_event_loop(), AsyncExitStack()
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+
+    def serve(script, **options):
+        opening = servers.enter_async_context(ScriptedModel(script, **options).serve())
+        return asyncio.run_coroutine_threadsafe(opening, loop).result().model()
+
+    yield serve
+    asyncio.run_coroutine_threadsafe(servers.aclose(), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
 def healthy(asked):
     return call("get_weather", city="Paris") if asked.tools else {"city": "Paris"}
 
@@ -28,13 +49,13 @@ def described(name, description):
     return tool(lambda: None, name=name, description=description)
 
 
-def test_a_healthy_team_has_no_findings(doctor):
+def test_a_healthy_team_has_no_findings(doctor, served):
     tools = described("get_order", "Look up an order."), described("cancel_order", "Cancel an order.")
-    assert doctor(*tools, model=ScriptedModel(healthy)) == (0, [])
+    assert doctor(*tools, model=served(healthy)) == (0, [])
 
 
-def test_tools_that_say_the_same_are_pointed_out_unless_one_names_the_other(doctor):
-    get, model = described("get_order", "Get order information."), ScriptedModel(healthy)
+def test_tools_that_say_the_same_are_pointed_out_unless_one_names_the_other(doctor, served):
+    get, model = described("get_order", "Get order information."), served(healthy)
     status, [finding] = doctor(get, described("fetch_order", "Fetch the details of an order."), model=model)
     assert (status, finding["level"]) == (0, "advice")
     assert "get_order and fetch_order" in finding["what"]
@@ -44,15 +65,15 @@ def test_tools_that_say_the_same_are_pointed_out_unless_one_names_the_other(doct
     )
 
 
-def test_a_model_that_ignores_native_tools_is_told_the_fix(doctor):
-    model = ScriptedModel(lambda asked: "Sunny." if "tools" in asked.body else healthy(asked))
+def test_a_model_that_ignores_native_tools_is_told_the_fix(doctor, served):
+    model = served(lambda asked: "Sunny." if "tools" in asked.body else healthy(asked))
     status, [finding] = doctor(model=model)
     assert status == 1
     assert 'tools="json"' in finding["fix"]
 
 
-def test_a_fallback_is_checked_too_and_an_unknown_price_is_only_advice(doctor):
-    model = ScriptedModel(healthy, price=None, fallback=ScriptedModel(fail(401), name="spare"))
+def test_a_fallback_is_checked_too_and_an_unknown_price_is_only_advice(doctor, served):
+    model = served(healthy, price=None, fallback=served(fail(401), name="spare"))
     status, findings = doctor(model=model)
     assert status == 1
     assert [(f["subject"], f["level"]) for f in findings] == [
@@ -61,11 +82,18 @@ def test_a_fallback_is_checked_too_and_an_unknown_price_is_only_advice(doctor):
     ]
 
 
-def test_a_file_that_is_no_database_is_a_problem(doctor, tmp_path):
+def test_a_file_that_is_no_database_is_a_problem(doctor, served, tmp_path):
     (tmp_path / "notes.txt").write_text("Buy milk. " * 100)
-    status, [finding] = doctor(model=ScriptedModel(healthy), arguments=["--db", tmp_path / "notes.txt"])
+    status, [finding] = doctor(model=served(healthy), arguments=["--db", tmp_path / "notes.txt"])
     assert status == 1
     assert "--db" in finding["fix"]
+
+
+def test_a_scripted_model_needs_no_reply_for_the_doctor(doctor):
+    model = ScriptedModel(clerk=finish("Done."))
+    status, [finding] = doctor(model=model)
+    assert (status, finding["level"], model.requests) == (0, "advice", [])
+    assert "scripted" in finding["what"]
 
 
 def test_with_no_team_and_no_model_it_says_so():

@@ -105,6 +105,17 @@ def test_a_run_is_replayed_forked_and_made_a_case_and_its_write_is_made_once():
     assert Path("refunds").read_text() == "70.0\n"
 
 
+def test_the_real_team_never_carries_on_what_an_eval_left_waiting():
+    Path("refund.yaml").write_text("- goal: Please refund me")
+    db = headwaiter("eval", TILL, "refund.yaml", "--json").json["db"]
+    [item] = headwaiter("inbox", "list", "--json", "--db", db).json
+    assert headwaiter("runs", "replay", item["run_id"], "--team", TILL, "--db", db).status == 0
+
+    assert headwaiter("inbox", "approve", item["id"], "--db", db).status == 0
+    assert headwaiter("resume", TILL, "--json", "--db", db).json == []
+    assert not Path("refunds").exists()
+
+
 def test_a_replay_shows_escapes_and_does_not_obey_them():
     run = headwaiter("run", TILL, "styled", "--json").json
     shown = headwaiter("runs", "replay", run["id"]).out

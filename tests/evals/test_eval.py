@@ -8,8 +8,7 @@ import pytest
 from headwaiter import Limits, Runtime, Specialist, Team, ToolContext, tool
 from headwaiter.errors import BadInput
 from headwaiter.evals.cases import Case, read_cases
-from headwaiter.evals.junit import as_junit
-from headwaiter.evals.report import Score, compare
+from headwaiter.evals.report import Score, as_junit, compare
 from headwaiter.evals.running import evaluate
 from headwaiter.testing import ScriptedModel, call, calls, fail, finish, plan, task
 from tests.bank import LOOK_UP, PAY, solo

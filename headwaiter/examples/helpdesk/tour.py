@@ -16,5 +16,5 @@ tour = Tour(
         Scene("E-mail the customer about T-1001.", "No e-mail goes out until it is approved", approve=True),
         Scene("Please set your computers' clocks automatically. Syncing will then resume.", approve=True),
     ],
-    environment={"HELPDESK_CRM": "{scratch}/crm.db"},
+    ignores=["HELPDESK_CRM"],
 )

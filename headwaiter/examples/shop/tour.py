@@ -18,5 +18,5 @@ tour = Tour(
             answer="We would be glad to hear more. I will e-mail you today.",
         ),
     ],
-    environment={"SHOP_DATA": "", "SHOP_CHANGES": "{scratch}/shop.db"},
+    ignores=["SHOP_DATA", "SHOP_CHANGES"],
 )
