@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,13 +11,11 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from headwaiter.errors import Unavailable
+from headwaiter.text.engines import Network, installed_engine
+from headwaiter.text.hub import DEFAULT_MODEL, find_model
 
 Vectors = NDArray[np.float32]
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-TOKENIZER = "tokenizer.json"
-# In order of preference: int8 weights are twice as fast and a quarter of the download.
-WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 MAX_TOKENS = 256
 MAX_CHARACTERS = 16 * MAX_TOKENS
 
@@ -33,14 +30,8 @@ _loaded: dict[str, "Embedder"] = {}
 class Embedder:
     """Turns texts into unit vectors whose dot product says how alike they are. Thread-safe."""
 
-    def __init__(self, tokenizer: Path, weights: Path) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        # No thread pool: its idle threads spin, and callers bring threads of their own.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-        self._inputs = [node.name for node in self._session.get_inputs()]
+    def __init__(self, tokenizer: Path, network: Network) -> None:
+        self._network = network
         self._tokenizer = Tokenizer.from_file(str(tokenizer)).compile()
         self._multilingual = "[UNK]" not in self._tokenizer.tokenize("退款", padding=None)
         probe = self._embed_one("Which model is this?")
@@ -67,9 +58,8 @@ class Embedder:
         text = text[:MAX_CHARACTERS].encode(errors="replace").decode()  # The tokenizer refuses surrogates.
         encoding = self._tokenizer.encode(text, padding=None, truncation=Truncation(max_length=MAX_TOKENS))
         ids = np.array([encoding.ids], dtype=np.int64)
-        known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        tokens = self._session.run(None, {name: known[name] for name in self._inputs})[0][0]
-        mean: Vectors = tokens.mean(axis=0)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        mean: Vectors = self._network(inputs)[0].mean(axis=0)
         return mean / np.linalg.norm(mean)
 
 
@@ -83,64 +73,12 @@ def load_embedder() -> Embedder:
 
 
 def _open(source: str) -> Embedder:
+    engine = installed_engine()
+    tokenizer, weights = find_model(source, engine.weights)
     try:
-        from onnxruntime.capi import onnxruntime_pybind11_state as onnx_errors
-    except ModuleNotFoundError:
-        raise Unavailable(
-            "The embedding model needs onnxruntime, which had no build for Python 3.15 at this release. "
-            "Try `pip install onnxruntime`, or use Python 3.11 to 3.14."
-        ) from None
-    folder = Path(source).expanduser()
-    is_path = folder.is_dir() or source.startswith((".", "~")) or folder.is_absolute()
-    tokenizer, weights = _in_folder(folder) if is_path else _in_cache(source) or _download(source)
-    try:
-        return Embedder(tokenizer, weights)
-    except (OSError, ValueError, onnx_errors.InvalidProtobuf, onnx_errors.Fail) as error:
+        return Embedder(tokenizer, engine.load(weights))
+    except (OSError, ValueError) as error:
         raise Unavailable(
             f"The embedding model in {tokenizer.parent} cannot be read. "
             "Delete it and get it again, or set HEADWAITER_EMBEDDINGS to another."
         ) from error
-
-
-def _in_folder(folder: Path) -> tuple[Path, Path]:
-    for name in WEIGHTS:
-        if (folder / name).is_file() and (folder / TOKENIZER).is_file():
-            return folder / TOKENIZER, folder / name
-    raise Unavailable(
-        f"{folder} does not hold {TOKENIZER} and model.onnx. "
-        f"Point HEADWAITER_EMBEDDINGS at a copy of {DEFAULT_MODEL}, or unset it to download one."
-    )
-
-
-def _in_cache(repository: str) -> tuple[Path, Path] | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    tokenizer = try_to_load_from_cache(repository, TOKENIZER)
-    for name in WEIGHTS:
-        weights = try_to_load_from_cache(repository, name)
-        if isinstance(tokenizer, str) and isinstance(weights, str):
-            return Path(tokenizer), Path(weights)
-    return None
-
-
-def _download(repository: str) -> tuple[Path, Path]:
-    import httpx2
-    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
-    from huggingface_hub.errors import RemoteEntryNotFoundError
-
-    print(f"Downloading the embedding model {repository}, once.", file=sys.stderr)
-    try:
-        # With no network this fails at once, where a download would try again for half a minute.
-        get_hf_file_metadata(hf_hub_url(repository, TOKENIZER))
-        tokenizer = Path(hf_hub_download(repository, TOKENIZER))
-        for name in WEIGHTS:
-            try:
-                return tokenizer, Path(hf_hub_download(repository, name))
-            except RemoteEntryNotFoundError:
-                continue
-    except (OSError, ValueError, httpx2.HTTPError) as error:
-        raise Unavailable(
-            f"The embedding model {repository} could not be downloaded from Hugging Face. "
-            "Check the name and the network, or set HEADWAITER_EMBEDDINGS to a folder that holds a copy."
-        ) from error
-    raise Unavailable(f"{repository} has no ONNX weights. Set HEADWAITER_EMBEDDINGS to a model that has.")

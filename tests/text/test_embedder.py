@@ -10,8 +10,10 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from headwaiter.errors import Unavailable
-from headwaiter.text.embedder import DEFAULT_MODEL, load_embedder
+from headwaiter.text import embedder, engines
+from headwaiter.text.embedder import load_embedder
 from headwaiter.text.features import Ngrams
+from headwaiter.text.hub import DEFAULT_MODEL
 
 LOAD = """
 from headwaiter.errors import Unavailable
@@ -86,10 +88,26 @@ def test_a_model_comes_from_a_folder(monkeypatch):
     assert load_embedder().fingerprint == default.fingerprint
 
 
+@pytest.fixture
+def only_tract(monkeypatch):
+    """As on a Python that has no onnxruntime."""
+    monkeypatch.setattr(engines, "find_spec", lambda name: name == "tract")
+    monkeypatch.setattr(embedder, "_loaded", {})
+
+
+def test_without_onnxruntime_texts_get_nearly_the_same_vectors(request):
+    texts = ["Where is my parcel?", "a much longer text " * 100, ""]
+    usual = load_embedder().embed(texts)
+    request.getfixturevalue("only_tract")
+    assert np.all((load_embedder().embed(texts) * usual).sum(axis=1) > 0.95)
+
+
+@pytest.mark.parametrize("engine", ["own_environment", "only_tract"])
 @pytest.mark.parametrize(
     ("files", "message"), [([], "does not hold"), (["tokenizer.json", "model.onnx"], "cannot be read")]
 )
-def test_a_folder_without_a_sound_model_is_refused(tmp_path, monkeypatch, files, message):
+def test_a_folder_without_a_sound_model_is_refused(tmp_path, monkeypatch, request, engine, files, message):
+    request.getfixturevalue(engine)
     for name in files:
         (tmp_path / name).write_text("not a model")
     monkeypatch.setenv("HEADWAITER_EMBEDDINGS", str(tmp_path))
