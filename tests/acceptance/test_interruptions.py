@@ -10,10 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from headwaiter import Limits, Runtime
-from headwaiter.journal.journal import Journal, Superseded
+from headwaiter.journal.journal import Journal, Parcel, Superseded
 from headwaiter.protocol.fold import fold
 from headwaiter.protocol.views import view
-from headwaiter.storage.appends import Batch
 from headwaiter.testing import ScriptedModel, call, calls, fail, finish, plan, task
 from tests.bank import LOOK_UP, Bank
 
@@ -29,19 +28,24 @@ def dying_after(count):
     def record_or_die(journal, event):
         record(journal, event)
         if next(recorded) == count:
-            last, journal._batch = journal._batch, Batch()
-            batches, stored = iter([last]), journal.stored
+            last, journal._next = journal._next, Parcel()
+            stored = journal.stored
+
+            def take():
+                if not taken:
+                    taken.append(last)
+                    return last
+                return None
 
             def die(receipt):
-                if last in taken:
+                if taken:
                     journal.abandon(Superseded())
                     died.set()
                 else:
                     stored(receipt)
 
             taken = []
-            journal.take = lambda: (taken.append(last), next(batches, None))[1]
-            journal.stored = die
+            journal.take, journal.stored = take, die
 
     with patch.object(Journal, "record", record_or_die):
         yield died
