@@ -1,5 +1,8 @@
 """The errors that callers see. Each message names the cause and the way out."""
 
+import shlex
+import sys
+
 
 class HeadwaiterError(Exception):
     """Something that the caller can put right. `code` is stable; the message is for people."""
@@ -51,6 +54,18 @@ class Unavailable(HeadwaiterError):
     """The database, the server or a download cannot be reached or written. Nothing was accepted."""
 
     code = "unavailable"
+
+
+def missing_extra(what: str, extra: str) -> BadInput:
+    """The command names the extra's own packages, so it works however Headwaiter was installed."""
+    from importlib.metadata import requires
+    from importlib.util import find_spec
+
+    wanted = [line for line in requires("headwaiter") or () if line.endswith(f"extra == '{extra}'")]
+    packages = " ".join(f'"{line.partition(";")[0]}"' for line in wanted)
+    python = shlex.quote(sys.executable)
+    install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return BadInput(f'{what} needs the "{extra}" extra. Add it with: {install} {packages}')
 
 
 def unwrap(error: BaseException) -> BaseException:

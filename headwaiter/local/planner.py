@@ -23,10 +23,8 @@ class LocalTier:
 
     def __init__(self, specialists: Sequence[Specialist]) -> None:
         self._reader = Reader(specialists)
+        self.mind = LocalMind(self._reader)
         self._offer = "\n".join(["I can help with:", *(f"- {s.description}" for s in specialists)])
-
-    def mind(self, specialist: Specialist) -> LocalMind:
-        return LocalMind(self._reader)
 
     async def plan(self, desk: Desk) -> PlanMade:
         state = desk.state

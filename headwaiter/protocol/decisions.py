@@ -6,6 +6,8 @@ from headwaiter.protocol.inbox import SYSTEM, Action, Item, Kind
 from headwaiter.protocol.messages import WHOLE_GOAL, Result
 from headwaiter.protocol.state import TASK_ENDED, Call, CallStatus, Draft, State, Task, TaskStatus
 
+NO_REASON = "It is not good enough."
+
 
 def carry_out(state: State, item: Item, decision: InboxResolved) -> None:
     if item.kind is Kind.AUDIT:
@@ -67,7 +69,7 @@ def _about_task(task: Task, item: Item, decision: InboxResolved) -> None:
         case Action.APPROVE:
             task.status, task.by_person = TaskStatus.DONE, True
         case Action.REJECT:
-            moves.revise(task, "reviewer", decision.text or "It is not good enough.")
+            moves.revise(task, "reviewer", decision.text or NO_REASON)
         case Action.ANSWER:
             task.result, task.by_person = Result(answer=decision.text or "", confidence=1.0), True
             moves.end_task(task, TaskStatus.DONE)
@@ -91,4 +93,4 @@ def _about_stage(state: State, stage: Stage, item: Item, decision: InboxResolved
         case Action.APPROVE if state.draft:
             state.draft.approved, state.draft.final = True, item.kind is Kind.FLAGGED
         case Action.REJECT:
-            moves.send_back(state, [decision.text or "It is not good enough."])
+            moves.send_back(state, [decision.text or NO_REASON])

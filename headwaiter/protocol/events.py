@@ -244,12 +244,13 @@ class AnswerDrafted(Event):
 
 @dataclass(slots=True, kw_only=True)
 class AnswerReviewed(Event):
-    """With no `problems`, the answer goes out as `text`, or as drafted."""
+    """With no `problems`, the answer goes out. `text` and `output` are set where a guard changed them."""
 
     type: Literal["answer.reviewed"] = "answer.reviewed"
     task_id: str
     problems: list[str] = field(default_factory=list)
     text: str | None = None
+    output: Any = None
 
 
 # Model calls

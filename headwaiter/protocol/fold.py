@@ -1,6 +1,6 @@
 """A run's state is a fold over its events. It never reads the team, so old runs resume under new code."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, get_type_hints
 
@@ -35,6 +35,14 @@ def fold(events: Iterable[ev.Event]) -> State:
     for event in rest:
         apply(state, event)
     return state
+
+
+def walk(events: Sequence[ev.Event], start: int = 1) -> Iterator[tuple[State, ev.Event]]:
+    """Each event after number `start`, with the state just before it. It is one state, changed in place."""
+    state = fold(events[:start])
+    for event in events[start:]:
+        yield state, event
+        apply(state, event)
 
 
 def apply(state: State, event: ev.Event) -> None:
@@ -202,7 +210,8 @@ def _moved(state: State, event: ev.TaskMoved) -> None:
 @_folds
 def _drafted(state: State, event: ev.AnswerDrafted) -> None:
     moves.end_stage(state)
-    state.draft = Draft(event.text, event.needs_input)
+    last = [task.result for task in state.last_tasks if task.result]
+    state.draft = Draft(event.text, event.needs_input, last[0].output if len(last) == 1 else None)
 
 
 @_folds
@@ -213,7 +222,8 @@ def _reviewed(state: State, event: ev.AnswerReviewed) -> None:
         moves.send_back(state, event.problems)
     else:
         text = state.draft.text if event.text is None else event.text
-        state.draft = Draft(text, state.draft.needs_input, final=True)
+        output = state.draft.output if event.output is None else event.output
+        state.draft = Draft(text, state.draft.needs_input, output, final=True)
 
 
 # Model calls

@@ -160,6 +160,7 @@ class Usage:
 class Draft:
     text: str
     needs_input: bool = False
+    output: Any = None
     approved: bool = False
     """A person overruled the reviewer. The output guards have yet to see it."""
     final: bool = False

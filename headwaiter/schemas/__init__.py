@@ -27,9 +27,17 @@ class Validator:
         problems = []
         for error, _ in zip(self._compiled.iter_errors(value), range(3), strict=False):
             place = ".".join(map(str, error.instance_path))
-            message = error.message if len(error.message) < 300 else f"…{error.message[-200:]}"
-            problems.append(f"{place}: {message}" if place else message)
+            problems.append(f"{place}: {_worded(error)}" if place else _worded(error))
         return "; ".join(problems)
+
+
+def _worded(error: jsonschema_rs.ValidationError) -> str:
+    """The library's message starts with the whole value, however long."""
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.MaxLength):
+        return (
+            f"it has {len(str(error.instance)):,} characters; the limit is {error.kind.limit:,}. Shorten it"
+        )
+    return error.message if len(error.message) < 300 else f"…{error.message[-200:]}"
 
 
 def _refuse(uri: str) -> Any:

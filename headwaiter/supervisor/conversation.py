@@ -8,17 +8,15 @@ from dataclasses import dataclass, replace
 import orjson
 
 from headwaiter.errors import Unavailable
+from headwaiter.journal import restore
 from headwaiter.journal.budget import Meter
-from headwaiter.models import Model, ModelError, Request, Shape, User
-from headwaiter.protocol.codec import decode_event
+from headwaiter.models import Model, ModelError, Request, Shape, User, prompt, record
 from headwaiter.protocol.events import Exchange, MemoryRecalled, Outcome, PastStep, Planned, ThreadSummarised
-from headwaiter.protocol.fold import fold
 from headwaiter.protocol.markers import clip, data
 from headwaiter.protocol.state import Step, Task, TaskStatus
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.references import result_text
 from headwaiter.storage import runs, threads
-from headwaiter.supervisor.structured import prompt
 
 log = logging.getLogger("headwaiter")
 
@@ -29,12 +27,8 @@ STEPS_CARRIED = 12
 RESULT_CARRIED = 16_000
 MEMORIES_RECALLED = 4
 
-_SUMMARY = Shape(
-    "summary",
-    "The conversation so far.",
-    {"type": "object", "properties": {"summary": {"type": "string"}}, "required": ["summary"]},
-)
-_SUMMARISE = prompt("summary")
+_SUMMARY = Shape("summary", "The conversation so far.", record(summary={"type": "string"}))
+_SUMMARISE = prompt(__package__, "summary")
 
 
 @dataclass(slots=True)
@@ -107,7 +101,7 @@ async def carry_on(desk: Desk) -> list[Planned]:
     bodies = await desk.journal.database.read(lambda sql: runs.bodies(sql, earlier)) if earlier else []
     if not bodies:
         return []
-    work = fold(map(decode_event, bodies)).work
+    work = (await restore(bodies)).work
     unfinished = [task for task in work if task.status is not TaskStatus.DONE]
     needed = {id for task in unfinished for id in task.after}
     answer = f"The user answered:\n{data('user', clip(desk.state.heard[0], RESULT_CARRIED))}"

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
+from typing import NamedTuple
 
 from headwaiter.journal.inbox import open_item
 from headwaiter.journal.journal import Journal, now
@@ -15,6 +16,15 @@ from headwaiter.specialists.desk import Desk, Office
 
 MOST_CRASHES = 4
 
+Work = Callable[[Desk], Awaitable[None]]
+
+
+class Duty(NamedTuple):
+    """How a task is done, and the seconds that it may take."""
+
+    work: Work
+    seconds: float | None
+
 
 class Workers:
     """The tasks of one run that are being worked on."""
@@ -23,9 +33,9 @@ class Workers:
         self._group, self._journal, self._office, self._owners = group, journal, office, owners
         self.busy: dict[asyncio.Task[None], Task] = {}
 
-    def start(self, task: Task, work: Callable[[Desk], Awaitable[None]], allowance: float | None) -> None:
+    def start(self, task: Task, duty: Duty) -> None:
         """A task that was interrupted, or waited for a person, gets the time that it had left."""
-        seconds = allowance if task.seconds_left is None else task.seconds_left
+        seconds = duty.seconds if task.seconds_left is None else task.seconds_left
         deadline = None if seconds is None else now() + timedelta(seconds=seconds)
         if task.stage:
             self._journal.record(StageStarted(task_id=task.id, stage=task.stage, deadline=deadline))
@@ -33,7 +43,7 @@ class Workers:
         if not task.stage:
             payload = {"instruction": task.instruction, "after": task.after}
             desk.send("dispatch", "resume" if task.steps else "perform", payload, deadline)
-        worker = self._group.create_task(self._attend(desk, work, allowance))
+        worker = self._group.create_task(self._attend(desk, duty))
         self.busy[worker] = desk.task
         worker.add_done_callback(self._ended)
 
@@ -46,35 +56,34 @@ class Workers:
         del self.busy[worker]
         self._journal.wake()
 
-    async def _attend(
-        self, desk: Desk, work: Callable[[Desk], Awaitable[None]], allowance: float | None
-    ) -> None:
-        task = desk.task
+    async def _attend(self, desk: Desk, duty: Duty) -> None:
         try:
             if self._journal.crashes >= MOST_CRASHES:
                 raise Halt(
                     Kind.STUCK, "This run keeps killing the process that works on it.", reason="crashes"
                 )
             async with desk.clock:
-                await work(desk)
+                await duty.work(desk)
         except Halt as halt:
             self._escalate(desk, halt)
         except TimeoutError:
             if not desk.clock.expired:
                 raise
-            doing = (
-                f"the {task.stage.replace('_', '-')}" if task.stage else f'"{clip(task.instruction, 200)}"'
-            )
-            calls = [call.tool for call in task.open_calls]
-            cause = f"waiting for {', '.join(calls) or 'the model'}"
-            summary = f"{task.owner} did not finish {doing} within {allowance:g} s, and was {cause}."
-            self._escalate(desk, Halt(Kind.TIMEOUT, summary, calls=calls))
+            self._escalate(desk, _too_slow(desk.task, duty))
 
     def _escalate(self, desk: Desk, halt: Halt) -> None:
         if desk.task.status is TaskStatus.RUNNING:
             if not desk.task.stage:
                 desk.send("error", "escalate", {"kind": halt.kind.value, "summary": halt.summary})
             escalate(self._journal, self._office, desk.task, halt, self._owners)
+
+
+def _too_slow(task: Task, duty: Duty) -> Halt:
+    doing = f"the {task.stage.replace('_', '-')}" if task.stage else f'"{clip(task.instruction, 200)}"'
+    calls = [call.tool for call in task.open_calls]
+    cause = f"waiting for {', '.join(calls) or 'the model'}"
+    summary = f"{task.owner} did not finish {doing} within {duty.seconds:g} s, and was {cause}."
+    return Halt(Kind.TIMEOUT, summary, calls=calls)
 
 
 def escalate(journal: Journal, office: Office, task: Task, halt: Halt, owners: list[str]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Container
 from headwaiter.journal.journal import Journal
 from headwaiter.protocol.events import AnswerDrafted, RunFinished, RunWaiting, Stage
 from headwaiter.protocol.inbox import Kind
+from headwaiter.protocol.messages import SUPERVISOR
 from headwaiter.protocol.state import State, Task, TaskStatus
 from headwaiter.specialists.desk import Office
 from headwaiter.supervisor.learning.lessons import note_lesson
@@ -12,7 +13,13 @@ from headwaiter.supervisor.learning.lessons import note_lesson
 _UNDER_WAY = (TaskStatus.RUNNING, TaskStatus.REPORTED, TaskStatus.WAITING)
 
 
-def next_stage(journal: Journal, stages: Container[Stage]) -> Stage | None:
+def next_stage(journal: Journal, stages: Container[Stage]) -> Task | None:
+    """The supervisor's own next piece of work, if it has any now."""
+    stage = _lacking(journal, stages)
+    return Task(f"@{stage}.{journal.state.seq}", SUPERVISOR, stage=stage) if stage else None
+
+
+def _lacking(journal: Journal, stages: Container[Stage]) -> Stage | None:
     state = journal.state
     if state.stage or state.stopped or state.finished or (state.draft and state.draft.final):
         return None
@@ -61,11 +68,10 @@ def _last_word(journal: Journal, office: Office, waiting_reply: str) -> RunWaiti
     if state.held_up or in_doubt or not state.draft:
         return RunWaiting(answer=redact(state.confirmation.summary) if state.confirmation else waiting_reply)
     done = [task for task in state.work if task.status is TaskStatus.DONE]
-    last = [task.result for task in state.last_tasks if task.result]
     return RunFinished(
         status="done",
         answer=redact(state.draft.text),
-        output=redact.json(last[0].output) if len(last) == 1 else None,
+        output=redact.json(state.draft.output),
         confidence=min(map(_confidence, done), default=None),
         needs_input=state.draft.needs_input,
         first_text_at=journal.first_text_at,

@@ -1,20 +1,19 @@
 """The supervisor's loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from headwaiter.journal.journal import Journal
 from headwaiter.protocol.events import RunClaimed, Stage
-from headwaiter.protocol.messages import SUPERVISOR
 from headwaiter.protocol.state import RunStatus, Task, TaskStatus
-from headwaiter.specialists.desk import Desk, Office
+from headwaiter.specialists.desk import Office
 from headwaiter.specialists.loop import work
 from headwaiter.specialists.post import Post
 from headwaiter.supervisor import ending, recovery
 from headwaiter.supervisor.collect import collect
-from headwaiter.supervisor.dispatch import Workers, unowned
+from headwaiter.supervisor.dispatch import Duty, Workers, unowned
 from headwaiter.supervisor.learning.thresholds import Thresholds
 
 
@@ -22,7 +21,7 @@ from headwaiter.supervisor.learning.thresholds import Thresholds
 class Supervisor:
     office: Office
     posts: Mapping[str, Post]
-    stages: Mapping[Stage, Callable[[Desk], Awaitable[None]]]
+    stages: dict[Stage, Duty]
     thresholds: Thresholds
     version: str
     waiting_reply: str
@@ -50,9 +49,9 @@ class Supervisor:
                 recovery.tidy_inbox(journal, self.office.limits)
 
                 if stage := ending.next_stage(journal, self.stages):
-                    self._start(workers, Task(f"@{stage}.{state.seq}", SUPERVISOR, stage=stage))
+                    workers.start(stage, self._duty(stage))
                 for task in list(state.ready()):
-                    self._start(workers, task)
+                    workers.start(task, self._duty(task))
 
                 if journal.signalled:
                     continue
@@ -65,13 +64,10 @@ class Supervisor:
         if not journal.state.finished:
             journal.record(RunClaimed(version=self.version, guarded=Stage.GUARD in self.stages))
 
-    def _start(self, workers: Workers, task: Task) -> None:
-        seconds = self.office.limits.deadline
-        if task.stage:
-            workers.start(
-                task, self.stages.get(task.stage, unowned), None if task.stage is Stage.JOB else seconds
-            )
-        elif post := self.posts.get(task.owner):
-            workers.start(task, partial(work, post), post.specialist.deadline or seconds)
-        else:
-            workers.start(task, unowned, seconds)
+    def _duty(self, task: Task) -> Duty:
+        deadline = self.office.limits.deadline
+        if task.stage and task.stage in self.stages:
+            return self.stages[task.stage]
+        if post := self.posts.get(task.owner):
+            return Duty(partial(work, post), post.specialist.deadline or deadline)
+        return Duty(unowned, deadline)

@@ -1,16 +1,11 @@
 """The ways in which a team's author steers the supervisor."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
 
 from headwaiter.errors import BadInput
 from headwaiter.models import Model
-from headwaiter.specialists.context import ToolContext
-
-Guard = Callable[[str, ToolContext], Any]
-"""Returns the text to use, or raises `Escalate`."""
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Protocol
 
-from headwaiter.models import Model, Request, Shape
+from headwaiter.models import Model, Request, Shape, prompt, record
 from headwaiter.protocol.events import PlanMade, Planned
 from headwaiter.protocol.inbox import Halt, Kind
 from headwaiter.protocol.markers import clip, data
@@ -16,9 +16,9 @@ from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.references import Previews
 from headwaiter.specialists.specialist import Specialist, repeated
 from headwaiter.storage.threads import Thread
-from headwaiter.supervisor.structured import ask_until_valid, conversation_of, prompt
+from headwaiter.supervisor.structured import ask_until_valid, conversation_of
 
-_AGAIN = prompt("plan_again")
+_AGAIN = prompt(__package__, "plan_again")
 _QUESTION = re.compile(r"\?(?!\w)|[？؟]")
 
 
@@ -36,7 +36,9 @@ class ModelPlanner:
             + (f" Tools: {', '.join(t.name for t in s.ready_tools)}." if s.tools else "")
             for s in specialists
         )
-        self._system = prompt("plan").format(specialists=roster, most=str(most), instructions=instructions)
+        self._system = prompt(__package__, "plan").format(
+            specialists=roster, most=str(most), instructions=instructions
+        )
         self._shape = _shape(self._owners)
 
     async def plan(self, desk: Desk) -> PlanMade:
@@ -131,10 +133,6 @@ def _standing(task: Task) -> str:
 
 def _shape(owners: list[str]) -> Shape:
     """Tighter than the published schema, which says what is accepted: this says what to write."""
-
-    def record(**properties: object) -> dict[str, Any]:
-        return {"type": "object", "properties": properties, "required": list(properties)}
-
     text = {"type": "string"}
     task = record(
         id=text, owner=text | {"enum": owners}, instruction=text, after={"type": "array", "items": text}

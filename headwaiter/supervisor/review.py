@@ -1,23 +1,21 @@
-"""The checks on what comes in and what goes out: guards, and the reviewer."""
+"""What must see an answer before the user does: the reviewer, and then the output guards."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
-from headwaiter.models import Model, Request, Shape
-from headwaiter.protocol.events import AnswerReviewed, Exchange, InputChecked
+from pydantic import BaseModel
+
+from headwaiter.models import Model, Request, Shape, prompt
+from headwaiter.protocol.events import AnswerReviewed
 from headwaiter.protocol.inbox import Halt, Kind
 from headwaiter.protocol.markers import clip, data
-from headwaiter.protocol.state import State, Task
+from headwaiter.protocol.state import Draft, State, Task
 from headwaiter.schemas import Validator
-from headwaiter.specialists.context import Escalate
 from headwaiter.specialists.desk import Desk
-from headwaiter.specialists.invoke import HOOK_SECONDS, invoke, log_fault, printable
 from headwaiter.specialists.references import Previews
 from headwaiter.storage.threads import Thread
-from headwaiter.supervisor.options import Guard
-from headwaiter.supervisor.structured import ask_until_valid, conversation_of, prompt
+from headwaiter.supervisor.guards import Guard, guard_typed, guarded
+from headwaiter.supervisor.structured import ask_until_valid, conversation_of
 from headwaiter.supervisor.write_up import findings
 
 REVISIONS = 2
@@ -37,40 +35,10 @@ VERDICT = Shape(
 VALID_VERDICT = Validator(VERDICT.schema)
 
 
-async def guard_input(guards: Sequence[Guard], desk: Desk) -> None:
-    state = desk.state
-    check = partial(_guarded, guards, desk, what="the user's message")
-    checked = InputChecked(task_id=desk.task.id, text=await check(state.requests[state.checked]))
-    for turn in () if state.checked else state.started.history:
-        with suppress(Halt):  # A turn that is over needs no person: it is left out.
-            checked.history.append(Exchange(await check(turn.goal), await check(turn.answer)))
-    desk.journal.record(checked)
-
-
-async def _guarded(guards: Sequence[Guard], desk: Desk, text: str, what: str) -> str:
-    for guard in guards:
-        name = getattr(guard, "__name__", "guard")
-        try:
-            passed = await invoke(guard, HOOK_SECONDS, text, desk.context())
-        except Escalate as stop:
-            raise Halt(
-                Kind.FLAGGED, f"A guard stopped {what}: {printable(stop.summary)}", text=text, guard=name
-            ) from None
-        except Exception as error:  # noqa: BLE001 - a guard that fails lets nothing through
-            log_fault(f'Guard "{name}"', error, desk.state.id)
-            raise Halt(
-                Kind.FLAGGED, f'Guard "{name}" raised {type(error).__name__} on {what}.', text=text
-            ) from None
-        if not isinstance(passed, str):
-            raise Halt(Kind.FLAGGED, f'Guard "{name}" returned no text for {what}.', text=text, guard=name)
-        text = printable(passed)
-    return text
-
-
 class ModelReviewer:
     def __init__(self, model: Model, criteria: str, instructions: str) -> None:
         self._model = model
-        self._system = prompt("review").format(criteria=criteria, instructions=instructions)
+        self._system = prompt(__package__, "review").format(criteria=criteria, instructions=instructions)
 
     async def problems(self, desk: Desk) -> list[str]:
         verdict = await ask_until_valid(
@@ -80,11 +48,9 @@ class ModelReviewer:
             VALID_VERDICT.problem,
             Kind.LOW_CONFIDENCE,
         )
-        return (
-            []
-            if verdict["passed"]
-            else [p for p in verdict["problems"] if p] or ["It does not meet the criteria."]
-        )
+        if verdict["passed"]:
+            return []
+        return [problem for problem in verdict["problems"] if problem] or ["It does not meet the criteria."]
 
     def request(self, state: State, thread: Thread, task: Task, window: int) -> Request:
         assert state.draft
@@ -97,6 +63,8 @@ class ModelReviewer:
 class Review:
     reviewer: ModelReviewer | None
     guards: Sequence[Guard]
+    outputs: Mapping[str, type[BaseModel] | None]
+    """The model of each specialist's typed output."""
 
     async def __call__(self, desk: Desk) -> None:
         state, draft = desk.state, desk.state.draft
@@ -105,14 +73,27 @@ class Review:
         wanted = by_models and not draft.needs_input and not draft.approved
         problems = await self.reviewer.problems(desk) if self.reviewer and wanted else []
         if not problems:
-            text = await _guarded(self.guards, desk, draft.text, "the answer")
-            desk.journal.record(
-                AnswerReviewed(task_id=desk.task.id, text=None if text == draft.text else text)
-            )
+            desk.journal.record(await self._guard(desk, draft))
         elif len(state.objections) < REVISIONS:
             desk.journal.record(AnswerReviewed(task_id=desk.task.id, problems=problems))
         else:
-            summary = (
-                f"The reviewer still objects after {len(state.objections)} revisions: {' '.join(problems)}"
+            summary = f"The reviewer still objects after {len(state.objections)} revisions:"
+            raise Halt(
+                Kind.LOW_CONFIDENCE, " ".join([summary, *problems]), answer=draft.text, problems=problems
             )
-            raise Halt(Kind.LOW_CONFIDENCE, summary, answer=draft.text, problems=problems)
+
+    async def _guard(self, desk: Desk, draft: Draft) -> AnswerReviewed:
+        try:
+            text, output = await guarded(self.guards, desk, draft.text, "the answer"), draft.output
+            if self.guards and output is not None:
+                shape = self.outputs.get(desk.state.last_tasks[0].owner)
+                output = await guard_typed(self.guards, desk, output, shape)
+        except Halt as halt:
+            # Approving lets both out as they were drafted, so the person is shown both.
+            halt.details |= {} if draft.output is None else {"answer": draft.text, "output": draft.output}
+            raise
+        return AnswerReviewed(
+            task_id=desk.task.id,
+            text=None if text == draft.text else text,
+            output=None if output == draft.output else output,
+        )

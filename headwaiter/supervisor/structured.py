@@ -1,7 +1,6 @@
 """Asks a model for structured output, with a bounded turn to repair it."""
 
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 import orjson
@@ -12,10 +11,6 @@ from headwaiter.protocol.state import Task
 from headwaiter.specialists.desk import Desk
 
 REPAIRS = 1
-
-
-def prompt(name: str) -> str:
-    return (files(__package__) / f"prompts/{name}.txt").read_text("utf-8").strip()
 
 
 def conversation_of(task: Task, system: str, text: str, shape: Shape | None) -> Request:

@@ -1,6 +1,6 @@
 """Makes one answer of several results, and streams it."""
 
-from headwaiter.models import Model, Request
+from headwaiter.models import Model, Request, prompt
 from headwaiter.protocol.events import AnswerDrafted
 from headwaiter.protocol.markers import clip, data
 from headwaiter.protocol.state import State, Task
@@ -10,13 +10,13 @@ from headwaiter.specialists.references import Previews
 from headwaiter.specialists.streaming import TextStream
 from headwaiter.storage.threads import Thread
 from headwaiter.supervisor.ending import joined_answers
-from headwaiter.supervisor.structured import conversation_of, prompt
+from headwaiter.supervisor.structured import conversation_of
 
 
 class WriteUp:
     def __init__(self, model: Model, instructions: str) -> None:
         self._model = model
-        self._system = prompt("write_up").format(instructions=instructions)
+        self._system = prompt(__package__, "write_up").format(instructions=instructions)
 
     async def __call__(self, desk: Desk) -> None:
         state, task = desk.state, desk.task

@@ -1,8 +1,9 @@
 """Guards, the reviewer, and what is kept out of answers."""
 
 import pytest
+from pydantic import BaseModel
 
-from headwaiter import Escalate, Reviewer, Runtime, tool
+from headwaiter import Escalate, Reviewer, Runtime, Specialist, Team, tool
 from headwaiter.protocol.events import Exchange
 from headwaiter.testing import ScriptedModel, call, finish, plan, task
 from tests.bank import LOOK_UP, asked, decide, kinds, solo
@@ -37,6 +38,36 @@ async def test_an_answer_that_a_guard_stops_is_not_shown_until_a_person_decides(
         assert not [event async for event in runtime.events(run.id) if event.type == "text.delta"]
         (item,) = await runtime.inbox(kind="flagged")
         assert (await decide(runtime, item, action, text="Oh dear.")).answer == answer
+
+
+class Contact(BaseModel):
+    note: str
+
+
+def typed(note, guard):
+    model = ScriptedModel(clerk=finish("Noted.", output={"note": note}))
+    return Team("desk", [Specialist("clerk", "Notes", output=Contact)], model, output_guards=[guard])
+
+
+@pytest.mark.parametrize(
+    ("guard", "note"),
+    [
+        (no_swearing, "Write to [email]"),
+        (lambda text, ctx: f"{text} Terms apply.", "Write to ann@example.com"),
+    ],
+)
+async def test_a_guard_edits_typed_output_but_adds_nothing_around_it(guard, note):
+    assert (await typed("Write to ann@example.com", guard).run("Hi")).output == {"note": note}
+
+
+@pytest.mark.parametrize("guard", [no_swearing, lambda text, ctx: text.upper()])
+@pytest.mark.parametrize(("action", "output"), [("approve", {"note": "darn"}), ("answer", None)])
+async def test_typed_output_that_a_guard_stops_or_spoils_goes_out_only_if_approved(guard, action, output):
+    async with Runtime(typed("darn", guard)) as runtime:
+        run = await runtime.run("Hi")
+        assert (kinds(run), run.output) == (["flagged"], None)
+        assert run.inbox[0].details["output"] == {"note": "darn"}
+        assert (await decide(runtime, run.inbox[0], action, text="Noted.")).output == output
 
 
 @pytest.mark.parametrize("guard", [lambda text, ctx: 1 / 0, lambda text, ctx: None])
