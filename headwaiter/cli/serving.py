@@ -8,8 +8,8 @@ import sys
 import threading
 import time
 import webbrowser
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import aclosing, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -72,16 +72,15 @@ def serve(
     runtime = Runtime(load_team(team_name), db, concurrency=0 if temporal else concurrency, queue=queue)
     admin_key = os.environ.get("HEADWAITER_API_KEY", "").strip()
 
-    async def main() -> None:
+    async def work() -> None:
         async with (
-            _hosting(runtime, log_level),
             relaying(runtime, temporal) if temporal else nullcontext(),
             serving(runtime, admin_key=admin_key, **options) as url,
         ):
             lines = await _ways_in(runtime, url, has_key=bool(admin_key), open_console=open_console)
             await _stay(runtime, f'Serving "{runtime.team.name}" at {url}', *lines)
 
-    _until_stopped(main())
+    _host(runtime, log_level, work)
 
 
 @click.command()
@@ -102,11 +101,22 @@ def worker(team_name: str, temporal: str, concurrency: int, log_level: str, db: 
     """
     runtime = Runtime(load_team(team_name), db, concurrency=0)
 
-    async def main() -> None:
-        async with _hosting(runtime, log_level), working(runtime, temporal, concurrency):
+    async def work() -> None:
+        async with working(runtime, temporal, concurrency):
             await _stay(runtime, f'Working for "{runtime.team.name}" on Temporal at {temporal}')
 
-    _until_stopped(main())
+    _host(runtime, log_level, work)
+
+
+def _host(runtime: Runtime, log_level: str, work: Callable[[], Awaitable[None]]) -> None:
+    async def main() -> None:
+        async with opened(runtime):
+            logs.follow(runtime)
+            await work()
+
+    _allow_many_sockets()
+    with json_logs(log_level) as logs:
+        _until_stopped(main())
 
 
 def _until_stopped(main: Coroutine[Any, Any, None]) -> None:
@@ -116,15 +126,6 @@ def _until_stopped(main: Coroutine[Any, Any, None]) -> None:
         # SIGTERM is how a service is meant to end, and its supervisor takes any status but 0 for a failure.
         if interrupts.received != signal.SIGTERM:
             raise
-
-
-@asynccontextmanager
-async def _hosting(runtime: Runtime, log_level: str) -> AsyncIterator[None]:
-    _allow_many_sockets()
-    with json_logs(log_level) as logs:
-        async with opened(runtime):
-            logs.follow(runtime)
-            yield
 
 
 async def _stay(runtime: Runtime, *greeting: str) -> None:
