@@ -62,7 +62,7 @@ async def _attempt(use: ToolUse, function: Callable[..., Any], context_name: str
             return outcomes.plain(await invoke(function, use.tool.timeout, **use.arguments.values, **context))
     except TimedOut as late:
         if is_write:
-            writes.note_overrun(desk, call, late.running)
+            writes.note_overrun(use, late)
         raise
     finally:
         if context_name:

@@ -6,8 +6,9 @@ import inspect
 import logging
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 log = logging.getLogger("headwaiter")
@@ -17,60 +18,64 @@ _started: set[asyncio.Task[Any]] = set()
 
 
 class TimedOut(Exception):
-    """The function outlasted its timeout. It may still be `running`."""
+    """The function outlasted its timeout. It may still be `running`, and a plain one in its `thread`."""
 
-    def __init__(self, seconds: float, running: asyncio.Task[Any]) -> None:
+    def __init__(self, seconds: float, running: asyncio.Task[Any], thread: threading.Thread | None) -> None:
         super().__init__(f"no answer within {seconds:g} s")
-        self.running = running
+        self.running, self.thread = running, thread
 
 
 async def invoke(function: Callable[..., Any], seconds: float, /, *positional: Any, **named: Any) -> Any:
     """On a timeout or a cancellation, the function is asked to stop and is not waited for."""
-    in_thread = not inspect.iscoroutinefunction(function)
-    running = asyncio.create_task(_call(function, positional, named, in_thread))
+    call = partial(function, *positional, **named)
+    thread = None if inspect.iscoroutinefunction(function) else _OwnThread(call)
+    running = asyncio.create_task(_without_exiting(thread.result if thread else call))
     _started.add(running)
     running.add_done_callback(_forget)
     try:
         await asyncio.wait((running,), timeout=seconds)
     finally:
-        # A thread cannot be stopped, so its task stays, to show whether it has ended.
-        if not (finished := running.done()) and not in_thread:
+        # A thread cannot be stopped, so its task stays, to show how it ends.
+        if not (finished := running.done()) and not thread:
             running.cancel()
     if not finished:
-        raise TimedOut(seconds, running)
+        raise TimedOut(seconds, running, thread)
     if running.cancelled():
         raise RuntimeError("it was cancelled from within")
     return running.result()
 
 
-async def _call(function: Callable[..., Any], positional: Any, named: Any, in_thread: bool) -> Any:
+async def _without_exiting(call: Callable[[], Awaitable[Any]]) -> Any:
     try:
-        if not in_thread:
-            return await function(*positional, **named)
-        result, error = await _in_thread(lambda: function(*positional, **named))
-        if error:
-            raise error
-        return await result if inspect.isawaitable(result) else result
+        return await call()
     except SystemExit:
         raise RuntimeError("it called sys.exit") from None
 
 
-def _in_thread(function: Callable[[], Any]) -> asyncio.Future[tuple[Any, BaseException | None]]:
-    """A daemon thread of its own: a pool is joined at exit, and a few stuck tools would fill it."""
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+class _OwnThread(threading.Thread):
+    """Not a pool's: a pool is joined at exit, and a few stuck tools would fill it."""
 
-    def run() -> None:
-        outcome: tuple[Any, BaseException | None]
+    def __init__(self, call: Callable[[], Any]) -> None:
+        super().__init__(daemon=True)
+        self._call, self._variables = call, contextvars.copy_context()
+        self._loop, self._done = asyncio.get_running_loop(), asyncio.Event()
+        self._value: Any = None
+        self._error: BaseException | None = None
+
+    def run(self) -> None:
         try:
-            outcome = function(), None
+            self._value = self._variables.run(self._call)
         except BaseException as error:  # noqa: BLE001 - raised again on the loop
-            outcome = None, error
+            self._error = error
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(lambda: None if done.done() else done.set_result(outcome))
+            self._loop.call_soon_threadsafe(self._done.set)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return done
+    async def result(self) -> Any:
+        self.start()
+        await self._done.wait()
+        if self._error is not None:
+            raise self._error
+        return await self._value if inspect.isawaitable(self._value) else self._value
 
 
 def _forget(task: asyncio.Task[Any]) -> None:

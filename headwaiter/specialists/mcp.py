@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from headwaiter.errors import BadInput
+from headwaiter.errors import BadInput, missing_extra
 from headwaiter.protocol.redaction import secrets_in
 from headwaiter.schemas import Validator
 from headwaiter.specialists.context import ToolContext
@@ -189,5 +189,5 @@ def _program(command: list[str]) -> str:
 
 def _import_sdk() -> None:
     if not find_spec("mcp"):
-        raise BadInput('McpServer needs the "mcp" extra. In the checkout: pip install ".[mcp]"')
+        raise missing_extra("McpServer", "mcp")
     import_module("headwaiter.specialists.mcp_link")

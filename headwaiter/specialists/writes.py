@@ -7,7 +7,9 @@ recorded as unknown on time. Until it ends, it keeps its turn and is not attempt
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from threading import Thread
 from typing import Any
+from weakref import WeakValueDictionary
 
 from headwaiter.journal.inbox import open_item
 from headwaiter.journal.journal import Journal
@@ -18,6 +20,7 @@ from headwaiter.protocol.limits import Limits
 from headwaiter.protocol.state import Call, CallStatus, TaskStatus
 from headwaiter.specialists import outcomes
 from headwaiter.specialists.desk import Desk, idempotency_key
+from headwaiter.specialists.invoke import TimedOut
 from headwaiter.specialists.post import Post, allows
 from headwaiter.specialists.references import spell
 from headwaiter.specialists.tools import Tool
@@ -27,6 +30,9 @@ from headwaiter.storage.database import Sql, Work
 from headwaiter.storage.ids import digest, new_id
 
 MOST_REPEATS = 2
+
+_overrun_threads: WeakValueDictionary[str, Thread] = WeakValueDictionary()
+"""By turn. A turn in the database ends with its runtime, which a thread may outlive, as after `Team.run`."""
 
 
 async def commit_intent(desk: Desk) -> None:
@@ -73,8 +79,8 @@ def report_unknown(journal: Journal, limits: Limits, call: Call) -> None:
     open_item(journal, limits, call.task_id, Kind.UNKNOWN_OUTCOME, summary, details, call_id=call.id)
 
 
-def note_overrun(desk: Desk, call: Call, overrun: asyncio.Task[Any]) -> None:
-    overruns, key = desk.office.overruns, idempotency_key(desk.state, call)
+def note_overrun(use: ToolUse, late: TimedOut) -> None:
+    overruns, key, overrun = use.desk.office.overruns, idempotency_key(use.desk.state, use.call), late.running
 
     def forget_if_failed(_: object) -> None:
         if overrun.cancelled() or overrun.exception():
@@ -82,6 +88,8 @@ def note_overrun(desk: Desk, call: Call, overrun: asyncio.Task[Any]) -> None:
 
     overruns[key] = overrun
     overrun.add_done_callback(forget_if_failed)
+    if late.thread and use.resource:
+        _overrun_threads[_turn_name(use)] = late.thread
 
 
 def _settled_by_overrun(desk: Desk, call: Call) -> bool:
@@ -104,23 +112,30 @@ async def turn(use: ToolUse) -> AsyncIterator[None]:
     if not use.resource:
         yield
         return
-    desk, journal = use.desk, use.desk.journal
-    mine = digest(journal.state.started.tenant, use.resource), journal.id, new_id("turn")
+    journal, name, token = use.desk.journal, _turn_name(use), new_id("turn")
+
+    async def take() -> bool:
+        free = await journal.insist(lambda sql: writes.take_turn(sql, name, journal.id, token, journal.epoch))
+        return free and not ((thread := _overrun_threads.get(name)) and thread.is_alive())
 
     async def end(sql: Sql) -> None:
-        await writes.end_turn(sql, *mine)
+        await writes.end_turn(sql, name, journal.id, token)
 
     try:
         pause = 0.01
-        while not await journal.insist(lambda sql: writes.take_turn(sql, *mine, journal.epoch)):
+        while not await take():
             await journal.commit()  # It raises if the run is no longer ours.
             await asyncio.sleep(pause := min(2 * pause, 0.2))
         yield
     finally:
         if _under_way(use):
-            desk.office.see_out(_end_turn_late(use, end))
+            use.desk.office.see_out(_end_turn_late(use, end))
         else:
             journal.also(end)
+
+
+def _turn_name(use: ToolUse) -> str:
+    return digest(use.desk.state.started.tenant, use.resource)
 
 
 def _under_way(use: ToolUse) -> asyncio.Task[Any] | None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator
 
-from headwaiter import Limits, Runtime, Specialist, Team, ToolError, tool
+from headwaiter import Escalate, Limits, Runtime, Specialist, Team, ToolError, tool
 from headwaiter.errors import BadInput, Conflict
 from headwaiter.runtime.records import Records
 from headwaiter.testing import ScriptedModel, call, calls, finish, plan, task
@@ -56,10 +56,10 @@ async def test_approving_one_run_does_nothing_to_another_whose_call_has_the_same
     assert len(bank.paid) == 1
 
 
-async def test_approving_one_of_two_refunds_runs_only_that_one(bank, db):
+async def test_approving_one_of_two_refunds_runs_only_that_one(bank):
     both = calls(call("refund", order_id="A1", amount=10), call("refund", order_id="A2", amount=20))
     model = ScriptedModel(clerk=[both, finish("One of two.")])
-    async with Runtime(solo(model, bank.refund()), db) as runtime:
+    async with Runtime(solo(model, bank.refund())) as runtime:
         first, second = (await runtime.run("Refund both")).inbox
         run = await decide(runtime, second, "approve")
         assert (run.status, run.inbox, bank.paid) == ("waiting", [first], [("A2", 20)])
@@ -69,10 +69,10 @@ async def test_approving_one_of_two_refunds_runs_only_that_one(bank, db):
     assert "declined" in rejected and "Too late." in rejected and "Paid 20" in paid
 
 
-async def test_others_finish_while_one_waits_and_are_not_run_again(bank, db):
+async def test_others_finish_while_one_waits_and_are_not_run_again(bank):
     graph = plan(*[task(n, "orders", f"Find {n}") for n in "xyz"], task("pay", "billing", "Refund A1"))
     model = ScriptedModel(plan=graph, orders=LOOK_UP, billing=PAY, write_up="All four.")
-    async with Runtime(bank.team(model), db) as runtime:
+    async with Runtime(bank.team(model)) as runtime:
         run = await runtime.run("Everything")
         assert [task.status for task in run.tasks] == ["done", "done", "done", "waiting"]
         assert not runtime.feeds.live
@@ -94,9 +94,9 @@ async def test_the_tools_policy_decides_and_one_that_raises_asks(bank, policy, w
     assert (bool(run.inbox), bool(bank.paid)) == (waits, not waits)
 
 
-async def test_edited_arguments_are_validated_again(bank, db):
+async def test_edited_arguments_are_validated_again(bank):
     model = ScriptedModel(clerk=PAY)
-    async with Runtime(solo(model, bank.refund()), db) as runtime:
+    async with Runtime(solo(model, bank.refund())) as runtime:
         (item,) = (await runtime.run("Refund A1")).inbox
         for bad in ({"order_id": "A1", "amount": "lots"}, {"order_id": "A1", "amount": float("nan")}, {}):
             with pytest.raises(BadInput, match="amount"):
@@ -108,7 +108,7 @@ async def test_edited_arguments_are_validated_again(bank, db):
     assert "A reviewer changed the arguments" in model.requests[-1].results[0]
 
 
-async def test_a_validator_that_converts_a_value_does_so_once(db):
+async def test_a_validator_that_converts_a_value_does_so_once():
     charged = []
 
     @tool
@@ -116,29 +116,50 @@ async def test_a_validator_that_converts_a_value_does_so_once(db):
         charged.append(cents)
 
     async with Runtime(
-        solo(ScriptedModel(clerk=[call("charge", cents=5), finish("Ok.")]), charge), db
+        solo(ScriptedModel(clerk=[call("charge", cents=5), finish("Ok.")]), charge)
     ) as runtime:
         (item,) = (await runtime.run("Charge")).inbox
         await decide(runtime, item, "approve")
     assert charged == [500] == [item.details["arguments"]["cents"]]
 
 
-async def test_confirm_words_the_item_or_refuses_before_anyone_is_asked(bank, db):
+async def test_confirm_words_the_item_or_refuses_before_anyone_is_asked(bank):
     def confirm(ctx, order_id, amount, **_):
         if order_id != "A1":
             raise ToolError("That order is not yours.", hint="Ask for the number.")
         return f"Return ${amount:g} to your Visa?"
 
     model = ScriptedModel(clerk=[call("refund", order_id="B9", amount=1), *PAY])
-    run = await solo(model, bank.refund(confirm=confirm)).run("Refund", db=db)
+    run = await solo(model, bank.refund(confirm=confirm)).run("Refund")
     assert [item.summary for item in run.inbox] == ["Return $80 to your Visa?"]
     assert "That order is not yours. Hint: Ask for the number." in model.requests[1].results[0]
 
 
-async def test_a_tool_that_a_user_may_not_use_is_neither_offered_nor_run(bank, db):
+def discreet(text, ctx):
+    if "secret" in text:
+        raise Escalate("It tells a secret.")
+    return text.replace("Visa", "card")
+
+
+@pytest.mark.parametrize(
+    ("approver", "wording", "kind", "summary"),
+    [
+        ("user", "Refund your Visa?", "approval", "Refund your card?"),
+        ("user", "A secret?", "requested", "A guard stopped a confirmation of refund: It tells a secret."),
+        ("reviewer", "A secret Visa?", "approval", "A secret Visa?"),
+    ],
+)
+async def test_output_guards_see_what_the_user_is_asked_to_confirm(bank, approver, wording, kind, summary):
+    refund = bank.refund(approver=approver, confirm=lambda ctx, **_: wording)
+    run = await solo(ScriptedModel(clerk=PAY), refund, output_guards=[discreet]).run("Refund A1")
+    assert [(item.kind, item.summary) for item in run.inbox] == [(kind, summary)]
+    assert not bank.paid and "secret" not in run.answer and "Visa" not in run.answer
+
+
+async def test_a_tool_that_a_user_may_not_use_is_neither_offered_nor_run(bank):
     model = ScriptedModel(clerk=PAY)
     refund = bank.refund(approval=False, allow=lambda ctx: ctx.context["staff"])
-    async with Runtime(solo(model, refund), db) as runtime:
+    async with Runtime(solo(model, refund)) as runtime:
         for context in ({"staff": False}, {}):
             await runtime.run("Refund A1", context=context)
         assert bank.paid == [] and {tuple(request.tools) for request in model.requests} == {("finish",)}
@@ -146,8 +167,8 @@ async def test_a_tool_that_a_user_may_not_use_is_neither_offered_nor_run(bank, d
     assert len(bank.paid) == 1
 
 
-async def test_a_repeated_write_needs_approval_whatever_the_policy_and_shows_the_earlier_one(bank, db):
-    run = await solo(ScriptedModel(clerk=PAY[0]), bank.refund(approval=False)).run("Refund A1", db=db)
+async def test_a_repeated_write_needs_approval_whatever_the_policy_and_shows_the_earlier_one(bank):
+    run = await solo(ScriptedModel(clerk=PAY[0]), bank.refund(approval=False)).run("Refund A1")
     assert (kinds(run), len(bank.paid)) == (["approval"], 1)
     assert run.inbox[0].details["earlier"]["outcome"] == "ok"
 
@@ -220,16 +241,16 @@ async def test_a_wait_that_nobody_answers_fails_the_run_and_never_approves(bank,
         assert "Limits.wait" in last.error
 
 
-async def test_a_run_that_waited_resumes_under_a_team_that_has_lost_its_tool_or_specialist(bank, db):
+async def test_a_run_that_waited_resumes_under_a_team_that_has_lost_its_tool_or_specialist(bank):
     model = ScriptedModel(
         clerk=[PAY[0], finish("I can no longer do that.", status="cannot")], other=finish("Hi.")
     )
-    async with Runtime(solo(model, bank.refund()), db) as runtime:
+    async with Runtime(solo(model, bank.refund())) as runtime:
         one, two = await runtime.run("Refund A1"), await runtime.run("Refund A1")
-    async with Runtime(solo(model, bank.refund(name="repay")), db) as runtime:
+    async with Runtime(solo(model, bank.refund(name="repay"))) as runtime:
         assert kinds(await decide(runtime, one.inbox[0], "approve")) == ["requested"]
         assert 'no tool named "refund"' in asked(model, "clerk")[-1].results[0]
-    async with Runtime(Team("solo", [Specialist("other", "New")], model), db) as runtime:
+    async with Runtime(Team("solo", [Specialist("other", "New")], model)) as runtime:
         (item,) = (await decide(runtime, two.inbox[0], "approve")).inbox
         assert item.kind == "unroutable"
         assert (await decide(runtime, item, "reassign", owner="other")).answer == "Hi."

@@ -20,12 +20,12 @@ def endless(tool, argument, values):
     return lambda asked: call(tool, **{argument: values(asked.step)})
 
 
-async def test_a_budget_warns_at_four_fifths_stops_the_run_and_a_retry_grants_a_fresh_one(bank, db):
+async def test_a_budget_warns_at_four_fifths_stops_the_run_and_a_retry_grants_a_fresh_one(bank):
     ids = itertools.count()
     model = ScriptedModel(
         lambda _: call("get_order", order_id=f"A{next(ids)}"), price=(0, 1000), max_output_tokens=50
     )
-    async with Runtime(solo(model, bank.get_order(), limits=Limits(cost_usd=0.3, steps=999)), db) as runtime:
+    async with Runtime(solo(model, bank.get_order(), limits=Limits(cost_usd=0.3, steps=999))) as runtime:
         run = await runtime.run("Look")
         assert kinds(run) == ["budget"] and 0.24 < run.usage.cost_usd <= 0.3
         assert [event.budget for event in await events_of(runtime, run, "budget.warning")] == ["cost_usd"]

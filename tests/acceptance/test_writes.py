@@ -1,18 +1,28 @@
 """No write is repeated blindly."""
 
 import asyncio
+import functools
 import threading
+from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
+from unittest import mock
 
 import pytest
 
-from headwaiter import Limits, Runtime, ToolError, tool
+from headwaiter import Runtime, ToolContext, ToolError, tool
+from headwaiter.journal.clock import Clock
 from headwaiter.runtime.records import Records
+from headwaiter.storage import writes
 from headwaiter.testing import ScriptedModel, call, calls, finish
 from tests.bank import PAY, decide, events_of, forever, kinds, solo, until
 
 pytestmark = pytest.mark.usefixtures("no_backoff")
+
+
+def nested(depth):
+    return functools.reduce(lambda inner, _: {"a": inner}, range(depth), None)
 
 
 def raising(*errors):
@@ -23,6 +33,32 @@ def raising(*errors):
             raise left.pop(0)
 
     return then
+
+
+@pytest.fixture
+def late(monkeypatch):
+    """For a write to await. Its task's deadline passes at once, and it goes on once `late.release` is set."""
+    clocks, enter = [], Clock.__aenter__
+    monkeypatch.setattr(Clock, "__aenter__", lambda clock: clocks.append(clock) or enter(clock))
+
+    async def late():
+        clocks[-1]._timeout.reschedule(0)
+        await late.release.wait()
+
+    late.release = asyncio.Event()
+    return late
+
+
+async def gets_its_turn(runtime, goal):
+    """Start a run. Returns it, and whether its write could go ahead when it first asked."""
+    asked, take, loop = asyncio.Queue(), writes.take_turn, asyncio.get_running_loop()
+
+    async def watched(*arguments):
+        loop.call_soon_threadsafe(asked.put_nowait, taken := await take(*arguments))
+        return taken
+
+    with mock.patch.object(writes, "take_turn", watched):
+        return await runtime.start(goal), await asked.get()
 
 
 async def test_the_intent_is_on_disk_before_the_call(bank, db):
@@ -48,13 +84,13 @@ async def test_a_write_that_raises_goes_to_a_person_who_says_whether_it_happened
     assert (run.answer, len(bank.paid)) == ("Refunded.", payments)
 
 
-async def test_an_idempotent_write_is_repeated_with_the_same_key_a_few_times(bank, db):
+async def test_an_idempotent_write_is_repeated_with_the_same_key_a_few_times(bank):
     refund = bank.refund(raising(OSError(), OSError()), approval=False, idempotent=True)
-    assert (await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1", db=db)).status == "done"
+    assert (await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1")).status == "done"
     assert len(bank.keys) == 3 and len(set(bank.keys)) == 1
 
     refund = bank.refund(raising(*[OSError()] * 9), approval=False, idempotent=True)
-    assert kinds(await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1", db=db)) == ["unknown_outcome"]
+    assert kinds(await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1")) == ["unknown_outcome"]
     assert len(bank.keys) == 6 and len(set(bank.keys)) == 2
 
 
@@ -73,7 +109,7 @@ async def test_a_tool_error_from_a_write_means_that_nothing_was_written(bank):
     assert "The call failed." in model.requests[1].results[0]
 
 
-async def test_a_thread_that_outlasts_its_timeout_is_never_overlapped(db):
+async def test_a_thread_that_outlasts_its_timeout_is_never_overlapped():
     release, entered = threading.Event(), []
 
     @tool(approval=False, idempotent=True, timeout=0.05)
@@ -81,20 +117,16 @@ async def test_a_thread_that_outlasts_its_timeout_is_never_overlapped(db):
         entered.append(1)
         release.wait()
 
-    run = await solo(ScriptedModel(clerk=call("pay")), pay).run("Pay", db=db)
+    run = await solo(ScriptedModel(clerk=call("pay")), pay).run("Pay")
     release.set()
     assert (kinds(run), entered) == (["unknown_outcome"], [1])
 
 
-async def test_a_deadline_fires_during_a_write_whose_outcome_is_recorded_late(bank, db):
-    release = asyncio.Event()
-    team = solo(
-        ScriptedModel(clerk=PAY), bank.refund(release.wait, approval=False), limits=Limits(deadline=1)
-    )
-    async with Runtime(team, db) as runtime:
+async def test_a_deadline_fires_during_a_write_whose_outcome_is_recorded_late(bank, db, late):
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund(late, approval=False)), db) as runtime:
         run = await runtime.run("Refund A1")
         assert kinds(run) == ["timeout"]
-        release.set()
+        late.release.set()
         assert (await until(runtime, run.id, "tool.finished")).outcome == "ok"
         assert (await decide(runtime, run.inbox[0], "retry")).answer == "Refunded."
     assert len(bank.paid) == 1
@@ -169,6 +201,7 @@ async def test_stopping_lets_a_write_finish_and_the_next_start_goes_on_from_ther
         ("half \ud800", "half ?"),
         (b"\xff", "b'\\xff'"),
         ("nul \0", "nul \0"),
+        pytest.param(nested(50_000), "[a dict that cannot be shown]", id="too deep"),
     ],
 )
 async def test_whatever_a_write_returns_is_recorded_as_plain_json(db, value, stored):
@@ -202,35 +235,33 @@ async def test_a_retry_may_come_while_its_task_is_still_at_work(bank):
         assert ((await runtime.wait(run.id)).status, len(bank.paid)) == ("done", 2)
 
 
-async def test_a_late_write_that_ends_during_an_earlier_call_is_not_started_again(bank):
-    go_on, made = asyncio.Event(), []
+async def test_a_late_write_that_ends_during_an_earlier_call_is_not_started_again(bank, late):
+    made = []
 
     @tool(approval=False)
     async def slow() -> None:
-        await go_on.wait()
+        await late()
         made.append("slow")
 
     async def let_it_end():
-        go_on.set()
+        late.release.set()
         await until(runtime, run.id, "tool.finished")
 
     model = ScriptedModel(clerk=[calls(PAY[0], call("slow")), finish("Both.", evidence=["Paid 80"])])
-    async with Runtime(solo(model, bank.refund(let_it_end), slow, limits=Limits(deadline=1))) as runtime:
+    async with Runtime(solo(model, bank.refund(let_it_end), slow)) as runtime:
         run = await runtime.run("Refund A1")
         for item in run.inbox:
             await runtime.resolve(item.id, item.actions[0])
         assert ((await runtime.wait(run.id)).answer, made) == ("Both.", ["slow"])
 
 
-async def test_a_run_that_goes_on_while_its_late_write_is_under_way_is_listed_as_running(bank, db):
-    release = asyncio.Event()
-    refund = bank.refund(release.wait, approval=False)
-    async with Runtime(solo(ScriptedModel(clerk=PAY), refund, limits=Limits(deadline=1)), db) as runtime:
+async def test_a_run_that_goes_on_while_its_late_write_is_under_way_is_listed_as_running(bank, db, late):
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund(late, approval=False)), db) as runtime:
         run = await runtime.run("Refund A1")
         await runtime.resolve(run.inbox[0].id, "retry")
         await until(runtime, run.id, "inbox.resolved")
         statuses = [listed.status for listed in await runtime.runs()]
-        release.set()
+        late.release.set()
     assert statuses == ["running"]
 
 
@@ -265,8 +296,84 @@ async def test_a_same_key_retry_has_the_resource_to_itself(bank):
     async with Runtime(solo(ScriptedModel(clerk=PAY), refund)) as runtime:
         await runtime.start("Refund A1")
         await again.wait()
-        other = await runtime.start("Refund A1")
-        await runtime.wait(other.id, timeout=0.5)
-        made = len(bank.paid)
+        other, at_once = await gets_its_turn(runtime, "Refund A1")
         go_on.set()
-        assert (made, (await runtime.wait(other.id)).status) == (2, "done")
+        assert (at_once, (await runtime.wait(other.id)).status) == (False, "done")
+
+
+class Stock:
+    """A plain function whose first call outlasts its timeout, until it is released."""
+
+    def __init__(self):
+        self.release, self.log = threading.Event(), []
+        self.model = ScriptedModel(clerk=[call("count", sku="S1"), finish("Counted.")])
+
+    def team(self, name, timeout):
+        @tool(approval=False, timeout=timeout, resource="stock:{sku}")
+        def count(sku: str) -> str:
+            self.log.append(f"{name} began")
+            if name == "first":
+                self.release.wait(30)
+            self.log.append(f"{name} ended")
+            return "Counted."
+
+        return replace(solo(self.model, count), name=name)
+
+
+async def test_a_thread_that_outlasts_its_timeout_keeps_its_resource_until_it_ends(db):
+    stock = Stock()
+    async with Runtime(stock.team("first", 0.01), db) as one, Runtime(stock.team("next", 30), db) as two:
+        assert kinds(await one.run("Count")) == ["unknown_outcome"]
+        run, at_once = await gets_its_turn(two, "Count")
+        stock.release.set()
+        assert (at_once, (await two.wait(run.id)).status) == (False, "done")
+    assert stock.log == ["first began", "first ended", "next began", "next ended"]
+
+
+async def test_such_a_thread_keeps_its_resource_even_after_its_runtime_has_closed(monkeypatch):
+    stock, take, asked = Stock(), writes.take_turn, []
+    assert kinds(await stock.team("first", 0.01).run("Count")) == ["unknown_outcome"]
+
+    def release_when_asked_again(*arguments):
+        asked.append(arguments)
+        if asked[1:]:
+            stock.release.set()
+        return take(*arguments)
+
+    monkeypatch.setattr(writes, "take_turn", release_when_asked_again)
+    assert (await stock.team("next", 30).run("Count")).status == "done"
+    assert stock.log == ["first began", "first ended", "next began", "next ended"]
+
+
+async def test_a_turn_is_not_kept_by_a_process_that_is_gone(bank, db):
+    release = asyncio.Event()
+
+    async def refuse_to_stop():
+        with suppress(asyncio.CancelledError):
+            await forever()
+        await release.wait()
+
+    refund = bank.refund(refuse_to_stop, approval=False, resource="A1", timeout=0.01)
+    assert kinds(await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1", db=db)) == ["unknown_outcome"]
+    refund = bank.refund(approval=False, resource="A1")
+    assert (await solo(ScriptedModel(clerk=PAY), refund).run("Refund A1", db=db)).status == "done"
+    release.set()
+
+
+async def test_a_write_that_outlives_its_deadline_keeps_its_resource_until_it_ends(bank, late):
+    refund = bank.refund(lambda: asyncio.sleep(0) if bank.paid[1:] else late(), approval=False, resource="A1")
+    async with Runtime(solo(ScriptedModel(clerk=PAY), refund)) as runtime:
+        assert kinds(await runtime.run("Refund A1")) == ["timeout"]
+        other, at_once = await gets_its_turn(runtime, "Refund A1")
+        late.release.set()
+        assert (at_once, (await runtime.wait(other.id)).status) == (False, "done")
+
+
+@pytest.mark.parametrize("value", [lambda: "x" * 10_000_000, lambda: nested(300)], ids=["large", "deep"])
+async def test_state_that_cannot_be_stored_exactly_is_refused_with_its_limit(value):
+    @tool(approval=False)
+    async def remember(ctx: ToolContext) -> None:
+        ctx.state["cart"] = value()
+
+    (item,) = (await solo(ScriptedModel(clerk=call("remember")), remember).run("Remember")).inbox
+    assert "ctx.state['cart'] was not stored. Keep a value to 10 MB" in item.summary

@@ -1,6 +1,9 @@
+from unittest.mock import Mock
+
 import pytest
 
 from headwaiter import tool
+from headwaiter.specialists import evidence as weighing
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import kinds, solo
 
@@ -84,3 +87,11 @@ async def test_a_refusal_may_quote_the_instructions():
     assert (
         await solo(model, look, instructions="Returns take 30 days.").run("After a year?")
     ).status == "done"
+
+
+async def test_a_streamed_answers_evidence_is_weighed_once_a_step(monkeypatch):
+    weighed = Mock(wraps=weighing._verdict)
+    monkeypatch.setattr(weighing, "_verdict", weighed)
+    too_soon = finish("Delivered.", evidence=["delivered"])
+    run = await solo(ScriptedModel(clerk=[too_soon, call("look", found=True), too_soon]), look).run("Where?")
+    assert (run.status, run.confidence, weighed.call_count) == ("done", 0.9, 2)

@@ -33,18 +33,18 @@ async def test_the_tool_returns_passages_with_their_sources_or_none(team):
     assert nothing == []
 
 
-async def test_with_no_model_a_question_gets_the_best_passage_and_a_wish_gets_the_tool(team, db):
-    async with Runtime(team, db) as runtime:
+async def test_with_no_model_a_question_gets_the_best_passage_and_a_wish_gets_the_tool(team):
+    async with Runtime(team) as runtime:
         question, wish = await runtime.run("What is your refund policy?"), await runtime.run("Refund me")
     assert question.answer == "Refunds reach your card in 5 days.\n\nSource: policy.md"
     assert wish.inbox[0].details["tool"] == "refund"
 
 
 @pytest.mark.parametrize("goal", ["Who painted the Mona Lisa?", "Search the documents for zebras"])
-async def test_with_no_model_what_the_documents_lack_goes_to_a_person(team, db, goal):
-    assert (await team.run(goal, db=db)).status == "waiting"
+async def test_with_no_model_what_the_documents_lack_goes_to_a_person(team, goal):
+    assert (await team.run(goal)).status == "waiting"
 
 
-async def test_a_missing_folder_is_refused_at_the_start(db):
+async def test_a_missing_folder_is_refused_at_the_start():
     with pytest.raises(BadInput, match="nowhere is not a folder"):
-        await Team("desk", [Specialist("docs", "Help", [knowledge("nowhere")])]).run("Hello", db=db)
+        await Team("desk", [Specialist("docs", "Help", [knowledge("nowhere")])]).run("Hello")

@@ -317,7 +317,7 @@ from headwaiter import McpServer, Specialist, Team
 Team("t", [Specialist("s", "S", [McpServer(command=["a"])])]).run_sync("Hello")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stderr.endswith('needs the "mcp" extra. In the checkout: pip install ".[mcp]"\n')
+    assert 'needs the "mcp" extra' in done.stderr
 
 
 @pytest.mark.parametrize(
