@@ -1,3 +1,3 @@
 from headwaiter.cli import main
 
-main(prog_name="headwaiter")
+main()

@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,9 @@ from pydantic import TypeAdapter
 pytest_plugins = ["tests.databases"]
 
 TypeAdapter(int)  # pydantic looks for its plugins on first use, which would count as blocking.
+
+# A shell's background job ignores Ctrl-C, and so would every process that the tests start and interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(__file__).parents[2] / "shared"
 
