@@ -3,7 +3,7 @@
 import { ChatPage } from "./chat/page.js";
 import { HealthPage } from "./health/page.js";
 import { InboxPage } from "./inbox/page.js";
-import { openItems, watchInbox } from "./inbox/queue.js";
+import { countItems, watchInbox } from "./inbox/queue.js";
 import { JobPage } from "./jobs/job.js";
 import { JobsPage } from "./jobs/page.js";
 import { RunsPage } from "./runs/page.js";
@@ -11,6 +11,7 @@ import { RunPage } from "./runs/run.js";
 import { isAtLeast, me, team } from "./session.js";
 import { iconButton } from "./ui/controls.js";
 import { fill, h } from "./ui/dom.js";
+import { number } from "./ui/format.js";
 import { icon } from "./ui/icons.js";
 import { bindKeys, showKeys } from "./ui/keys.js";
 import { currentRoute, link } from "./ui/page.js";
@@ -81,8 +82,7 @@ function tab({ name, title }) {
 function inboxCount() {
   watchInbox();
   const count = h("span.count");
-  const open = openItems();
-  open.addEventListener("change", () => fill(count, open.items.length > 0 && open.count));
+  countItems((open) => fill(count, open > 0 && number(open)));
   return count;
 }
 

@@ -19,6 +19,14 @@ export const onNews = (heard, signal) =>
 
 export const closes = (event) => event.type === "inbox.resolved" || event.type === "inbox.withdrawn";
 
+/** Tells `counted` how many are open, whenever that may have changed. Each connection begins with news. */
+export function countItems(counted) {
+  let turn = Promise.resolve();
+  // If the server is away, the number stays until the next news.
+  const ask = () => get("v1/inbox/count").then(({ open }) => counted(open), console.warn);
+  onNews(throttled(() => (turn = turn.then(ask)), REFRESH_MS));
+}
+
 export function openItems(kind, signal) {
   const listing = new Listing((page) => get("v1/inbox", { kind, ...page }));
   // Only the server knows how urgent a new item is, so it is asked for the order again.

@@ -14,16 +14,28 @@ const CONFLICT = 409;
 export class Reader extends HTMLElement {
   #leaving = new AbortController();
   #deciding = false;
+  #shown;
 
   constructor(id, known) {
     super();
     const { signal } = this.#leaving;
     this.classList.add("reader");
-    onNews((news) => news.item_id === id && closes(news) && !this.#deciding && this.#closedBy(news), signal);
-    load(this, async () => {
-      const item = known ?? (await get(`v1/inbox/${id}`).catch(this.#tooLate));
+    const read = () => get(`v1/inbox/${id}`).catch(this.#tooLate);
+    const view = (item) => {
+      this.#shown = item;
       return item && itemView(item, (action, fields) => this.#decide(id, action, fields), signal);
-    });
+    };
+    // While the server was away, the item may have closed, or a deploy may have put it out of date.
+    const catchUp = async () => {
+      const item = await read();
+      if (item && !signal.aborted && item.summary !== this.#shown?.summary) fill(this, view(item));
+    };
+    onNews((news) => {
+      if (this.#deciding) return;
+      if (news.type === "inbox.listed") catchUp().catch(console.warn);
+      else if (news.item_id === id && closes(news)) this.#closedBy(news);
+    }, signal);
+    load(this, async () => view(known ?? (await read())));
   }
 
   disconnectedCallback() {

@@ -10,7 +10,6 @@ import { backTo, follow, heading, link, Page } from "../ui/page.js";
 import { facts, status } from "../ui/parts.js";
 import { load } from "../ui/states.js";
 import { ago } from "../ui/time.js";
-import { toast } from "../ui/toast.js";
 import { rowsView } from "./rows.js";
 
 const STAGES = {
@@ -32,8 +31,7 @@ export class JobPage extends Page {
   async #read(id) {
     const [top, results] = [h("div"), h("div")];
     const showTop = keyed(top, overview);
-    const failed = (error) => this.signal.aborted || toast(error.message, "bad");
-    const reread = throttled(() => read().catch(failed), 500);
+    const reread = throttled(() => read().catch(this.failed), 500);
     async function read() {
       const job = await get(`v1/jobs/${id}`);
       showTop([job]);
@@ -42,7 +40,7 @@ export class JobPage extends Page {
     }
     const job = await read();
     if (!job.finished_at && !this.signal.aborted)
-      follow(team.subscribe(job.id), this.signal, reread).catch(failed);
+      follow(team.subscribe(job.id), this.signal, reread).catch(this.failed);
     return [top, results];
   }
 }

@@ -4,11 +4,9 @@ import { get } from "../session.js";
 import { fill, h } from "../ui/dom.js";
 import { money, number } from "../ui/format.js";
 import { bindKeys, walking } from "../ui/keys.js";
-import { Listing, listView } from "../ui/listing.js";
+import { Listing, listView, tableRow } from "../ui/listing.js";
 import { heading, link, Page } from "../ui/page.js";
-import { status } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
-import { ago } from "../ui/time.js";
 import { uploadForm } from "./upload.js";
 
 const REFRESH_MS = 4000;
@@ -38,19 +36,12 @@ export class JobsPage extends Page {
 }
 
 function row(job) {
-  return h(
-    "li",
-    h(
-      "a",
-      { href: link("jobs", job.id) },
-      h("div.first", h("span.clip", job.name), h("span.soft.small.clip", job.model ?? "No language model")),
-      status(job.status),
-      h("span.figure", number(job.rows), h("span.unseen", " rows")),
-      h("span.figure", number(job.needs_review), h("span.unseen", " doubtful")),
-      h("span.figure", money(job.usage.cost_usd)),
-      h("span.when", ago(job.started_at)),
-    ),
-  );
+  const figures = [
+    [number(job.rows), "rows"],
+    [number(job.needs_review), "doubtful"],
+    [money(job.usage.cost_usd)],
+  ];
+  return tableRow(link("jobs", job.id), job.name, job.model ?? "No language model", job, figures);
 }
 
 customElements.define("hw-jobs", JobsPage);

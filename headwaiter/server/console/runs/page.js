@@ -6,11 +6,9 @@ import { fill, h, save, throttled } from "../ui/dom.js";
 import { brief, duration, money, number, words } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { bindKeys, walking } from "../ui/keys.js";
-import { Listing, listView } from "../ui/listing.js";
+import { Listing, listView, tableRow } from "../ui/listing.js";
 import { heading, link, Page, remember } from "../ui/page.js";
-import { status } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
-import { ago } from "../ui/time.js";
 
 const REFRESH_MS = 4000;
 const STATUSES = ["queued", "running", "waiting", "done", "failed", "cancelled"];
@@ -93,22 +91,9 @@ function row(run) {
   const about = [run.kind === "job" && "Job", run.parent && "Fork", run.user, owners]
     .filter(Boolean)
     .join(" · ");
-  return h(
-    "li",
-    h(
-      "a",
-      { href: link("runs", run.id) },
-      h("div.first", h("span.clip", { dir: "auto" }, brief(run.goal)), h("span.soft.small.clip", about)),
-      status(run.status),
-      h("span.figure", number(run.usage.model_calls), h("span.unseen", " model calls")),
-      h("span.figure", money(run.usage.cost_usd)),
-      h(
-        "span.figure",
-        run.finished_at ? duration(Date.parse(run.finished_at) - Date.parse(run.started_at)) : "–",
-      ),
-      h("span.when", ago(run.started_at)),
-    ),
-  );
+  const took = run.finished_at ? duration(Date.parse(run.finished_at) - Date.parse(run.started_at)) : "–";
+  const figures = [[number(run.usage.model_calls), "model calls"], [money(run.usage.cost_usd)], [took]];
+  return tableRow(link("runs", run.id), brief(run.goal), about, run, figures);
 }
 
 const exportAudit = async () => save("audit.csv", await (await ask("v1/audit.csv")).blob());

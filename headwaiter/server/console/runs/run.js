@@ -6,7 +6,6 @@ import { fill, h, keyed, throttled } from "../ui/dom.js";
 import { bindKeys, walking } from "../ui/keys.js";
 import { backTo, follow, link, Page } from "../ui/page.js";
 import { load } from "../ui/states.js";
-import { toast } from "../ui/toast.js";
 import { overview } from "./overview.js";
 import { Timeline } from "./timeline.js";
 import { waterfall } from "./waterfall.js";
@@ -38,9 +37,8 @@ export class RunPage extends Page {
       fill(chart, waterfall(story, reveal));
       timeline.update();
     };
-    const failed = (error) => this.signal.aborted || toast(error.message, "bad");
     const redraw = throttled(draw, 250);
-    const reread = throttled(() => team.get(run.id).then((run) => showTop([run]), failed), 1000);
+    const reread = throttled(() => team.get(run.id).then((run) => showTop([run]), this.failed), 1000);
     showTop([run]);
     draw();
     if (!run.finished_at && !this.signal.aborted) {
@@ -50,7 +48,7 @@ export class RunPage extends Page {
         story.add(event);
         redraw();
         reread();
-      }).catch(failed);
+      }).catch(this.failed);
     }
     return [top, chart, timeline];
   }

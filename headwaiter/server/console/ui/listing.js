@@ -2,8 +2,9 @@
 
 import { button } from "./controls.js";
 import { h, keyed } from "./dom.js";
-import { number } from "./format.js";
+import { status } from "./parts.js";
 import { loading, problem } from "./states.js";
+import { ago } from "./time.js";
 
 const PAGE = 50;
 const LARGEST_PAGE = 1000;
@@ -22,10 +23,6 @@ export class Listing extends EventTarget {
     super();
     this.#fetchPage = fetchPage;
     this.refresh();
-  }
-
-  get count() {
-    return `${number(this.items.length)}${this.next ? "+" : ""}`;
   }
 
   /** Reads again all that is shown. A list too long for one request is left as it is. */
@@ -105,4 +102,14 @@ export function listView(listing, { row, none, columns }) {
   listing.addEventListener("change", render);
   render();
   return h("div.listing", head, rows, foot);
+}
+
+/** A run or a job in a table. Each of its three `figures` is a text, and perhaps its unit for screen readers. */
+export function tableRow(href, title, about, { status: state, started_at }, figures) {
+  const figure = ([text, unit]) => h("span.figure", text, unit && h("span.unseen", ` ${unit}`));
+  const first = h("div.first", h("span.clip", { dir: "auto" }, title), h("span.soft.small.clip", about));
+  return h(
+    "li",
+    h("a", { href }, first, status(state), figures.map(figure), h("span.when", ago(started_at))),
+  );
 }

@@ -3,6 +3,7 @@
 import { searchOf } from "../session.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
+import { toast } from "./toast.js";
 
 let shown;
 
@@ -39,6 +40,9 @@ export class Page extends HTMLElement {
   disconnectedCallback() {
     this.#leaving.abort();
   }
+
+  /** For work in the background, whose failure matters only while the page is open. */
+  failed = (error) => this.signal.aborted || toast(error.message, "bad");
 
   /** Calls `work` at intervals, while the page can be seen. */
   every(ms, work) {
