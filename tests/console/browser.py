@@ -7,6 +7,7 @@ from playwright.async_api import async_playwright
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
+PATIENCE_MS = 60_000
 
 
 @asynccontextmanager

@@ -1,5 +1,6 @@
-"""Each page, driven in Chromium against a real server. One browser serves the whole module."""
+"""Each page, driven in Chromium against a real server."""
 
+import asyncio
 import csv
 import io
 import re
@@ -13,25 +14,15 @@ from headwaiter import Limits, tool
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import solo
 from tests.console import team as goals
-from tests.console.browser import CHROMIUM, chromium
+from tests.console.browser import PATIENCE_MS
 from tests.console.team import MARKUP, Support
 from tests.server.harness import ADMIN, served
 
-pytestmark = [
-    pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on the PATH"),
-    pytest.mark.asyncio(loop_scope="module"),
-]
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 fixture = pytest_asyncio.fixture(loop_scope="module")
 
-PATIENCE_MS = 60_000
 PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
 expect.set_options(timeout=PATIENCE_MS)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with chromium() as browser:
-        yield browser
 
 
 @fixture
@@ -46,30 +37,17 @@ async def server(support, tmp_path):
 
 
 @fixture
-async def visit(browser):
-    """Opens a signed-in page. A script error or a breach of the content policy fails the test."""
-    contexts, faults = [], []
-
-    def note(message):
-        if message.type == "error" and not re.match("Failed to load resource|WebSocket conn", message.text):
-            faults.append(message.text)
-
+async def visit(new_tab):
     async def visit(server, address="", key=ADMIN, **options):
-        contexts.append(context := await browser.new_context(reduced_motion="reduce", **options))
-        context.set_default_timeout(PATIENCE_MS)
-        context.on("console", note)
-        context.on("weberror", lambda error: faults.append(error.error.stack))
-        page = await context.new_page()
+        """A page that is signed in as the link that `serve` prints would sign it in."""
+        page = await new_tab(**options)
         await page.goto(f"{server.url}/#key={key}" if key else server.url)
         if address:
             await page.locator(".page").wait_for()
             await page.goto(f"{server.url}/#/{address}")
         return page
 
-    yield visit
-    for context in contexts:
-        await context.close()
-    assert not faults
+    return visit
 
 
 def button(page, name):
@@ -292,6 +270,25 @@ async def test_the_inbox_is_live_and_an_item_decided_elsewhere_goes_away(support
     await expect(button(page, "Approve")).to_have_count(0)
 
 
+async def test_an_item_that_is_being_read_says_when_a_deploy_takes_its_tool_away(visit, tmp_path):
+    def team(name):
+        async def write() -> str:
+            """Pay money back."""
+            return "Paid"
+
+        write.__name__ = name
+        return solo(ScriptedModel([call("refund"), finish("Done.")]), tool(write))
+
+    db = str(tmp_path / "console.db")
+    async with served(team("refund"), db) as server:
+        await server.run("Refund me.")
+        page = await visit(server, "inbox")
+        await expect(page.locator(".reader h2").first).to_have_text("Approve refund()?")
+    async with served(team("pay_back"), db, port=int(server.url.rpartition(":")[2])):
+        for part in (".reader", ".queue"):
+            await expect(page.locator(part)).to_contain_text('no longer has the tool "refund"')
+
+
 async def test_edits_that_do_not_fit_are_refused_and_an_integer_is_never_rounded(visit, tmp_path):
     shipped = []
 
@@ -348,18 +345,19 @@ async def test_a_double_click_approves_one_item(support, server, visit):
     assert len(support.written) == 1
 
 
-async def test_a_long_inbox_loads_as_it_is_scrolled_and_can_be_filtered(server, visit):
-    for _ in range(55):
-        await server.run(goals.STRANGE)
+async def test_a_long_inbox_is_counted_in_full_loads_as_it_is_scrolled_and_can_be_filtered(server, visit):
+    await asyncio.gather(*(server.run(goals.STRANGE) for _ in range(55)))
     await server.run(goals.UNSURE)
     page = await visit(server, "inbox")
     rows = page.locator(".queue .rows a")
     await expect(rows).to_have_count(50)
-    await expect(page.locator(".count")).to_have_text("50+")
+    await expect(page.locator(".count")).to_have_text("56")
     await rows.last.scroll_into_view_if_needed()
     await expect(rows).to_have_count(56)
     await page.get_by_label("Kind").select_option("low_confidence")
     await expect(rows).to_have_count(1)
+    await button(page, "Approve").click()
+    await expect(page.locator(".count")).to_have_text("55")
 
 
 async def test_on_a_phone_an_item_can_be_reassigned_and_no_page_is_too_wide(server, visit):
