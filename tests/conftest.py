@@ -1,5 +1,7 @@
+import asyncio
 import os
 import signal
+from contextvars import ContextVar
 from pathlib import Path
 
 import pytest
@@ -47,6 +49,32 @@ def bank():
     from tests.bank import Bank
 
     return Bank()
+
+
+@pytest.fixture
+def timer(monkeypatch):
+    """Called in a tool or a scripted model, it gives the `asyncio.Timeout` of that task's deadline."""
+    from headwaiter.journal.clock import Clock
+
+    current, enter = ContextVar("timer"), Clock.__aenter__
+
+    async def entered(clock):
+        current.set(clock._timeout)
+        await enter(clock)
+
+    monkeypatch.setattr(Clock, "__aenter__", entered)
+    return current.get
+
+
+@pytest.fixture
+def too_slow(timer):
+    """For a tool or a scripted model to await: it never returns, and its task's deadline passes at once."""
+
+    async def too_slow(*_):
+        timer().reschedule(0)
+        await asyncio.Event().wait()
+
+    return too_slow
 
 
 @pytest.fixture

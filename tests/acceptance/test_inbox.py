@@ -29,9 +29,10 @@ async def page(number: int) -> str:
     return f"page {number}"
 
 
+SLOW = object()
 TROUBLES = {
-    "timeout": ("timeout", {"plan": ONE, "billing": forever}),
-    "planning timeout": ("timeout", {"plan": forever}),
+    "timeout": ("timeout", {"plan": ONE, "billing": SLOW}),
+    "planning timeout": ("timeout", {"plan": SLOW}),
     "steps": ("stuck", {"plan": ONE, "billing": lambda _: call("page", number=next(_ids))}),
     "fatal tool": ("stuck", {"plan": ONE, "billing": call("broken")}),
     "planner does not know": ("unroutable", {"plan": plan(decision="ask_human", text="Out of scope.")}),
@@ -44,13 +45,14 @@ TROUBLES = {
 
 
 @pytest.mark.parametrize("trouble", TROUBLES)
-async def test_each_trouble_opens_an_item_whose_every_action_moves_the_run_on(bank, db, trouble):
+async def test_each_trouble_opens_an_item_whose_every_action_moves_the_run_on(bank, db, too_slow, trouble):
     kind, script = TROUBLES[trouble]
+    script = {who: too_slow if reply is SLOW else reply for who, reply in script.items()}
     specialists = [
-        Specialist("orders", "Orders", [bank.get_order()], deadline=60),
+        Specialist("orders", "Orders", [bank.get_order()]),
         Specialist("billing", "Refunds", [transfer, broken, page]),
     ]
-    limits = Limits(deadline=0.3 if kind == "timeout" else 60, steps=4)
+    limits = Limits(steps=4)
     team = Team(
         "t", specialists, ScriptedModel(orders=LOOK_UP, **script), limits=limits, waiting_reply="Hold on."
     )
@@ -134,20 +136,31 @@ async def test_waiting_for_a_person_is_free_and_the_task_gets_what_it_had_left(b
     assert abs((second.message.deadline - second.at - had_left).total_seconds()) < 0.1
 
 
-async def test_waiting_for_a_rate_limit_is_free():
-    model = ScriptedModel(clerk=[fail(429, "Slow down", retry_after=1.5), finish("Hi.")])
-    assert (await solo(model, limits=Limits(deadline=1)).run("Hello")).answer == "Hi."
+async def test_a_task_that_outlasts_its_real_deadline_is_stopped():
+    run = await solo(ScriptedModel(clerk=forever), limits=Limits(deadline=0.05)).run("Hello")
+    assert kinds(run) == ["timeout"] and "within 0.05 s" in run.inbox[0].summary
 
 
-async def test_after_a_timeout_the_next_request_has_a_result_for_every_call(db):
+async def test_waiting_for_a_rate_limit_is_free(timer):
+    deadlines = []
+
+    async def limited(asked):
+        deadlines.append(timer().when())
+        return fail(429, "Slow down", retry_after=0.3) if len(deadlines) == 1 else finish("Hi.")
+
+    assert (await solo(ScriptedModel(limited)).run("Hello")).answer == "Hi."
+    assert deadlines[1] - deadlines[0] > 0.25
+
+
+async def test_after_a_timeout_the_next_request_has_a_result_for_every_call(db, too_slow):
     attempts = itertools.count()
 
     @tool(read_only=True)
     async def slow() -> str:
-        return "found" if next(attempts) else await forever()
+        return "found" if next(attempts) else await too_slow()
 
     model = ScriptedModel(clerk=[call("slow"), finish("Found.")])
-    async with Runtime(solo(model, slow, limits=Limits(deadline=1)), db) as runtime:
+    async with Runtime(solo(model, slow), db) as runtime:
         (item,) = (await runtime.run("Look")).inbox
         assert "waiting for slow" in item.summary
         assert (await decide(runtime, item, "retry")).answer == "Found."

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 from pydantic import BaseModel
 
-from headwaiter import Limits, Rule, Runtime, Specialist, Step, Team, ToolContext, tool
+from headwaiter import Rule, Runtime, Specialist, Step, Team, ToolContext, tool
 from headwaiter.errors import BadInput, Busy, Conflict, NotFound
 from headwaiter.protocol.codec import to_json
 from headwaiter.schemas import validator
@@ -32,9 +32,9 @@ async def test_a_goal_with_two_parts_is_planned_worked_and_written_up(bank, db):
     assert "Paid 80 for A1" in asked(model, "write_up")[0].text
 
 
-async def test_every_message_event_item_and_run_fits_its_published_schema(bank, db):
-    model = ScriptedModel(plan=BOTH, orders=forever, billing=PAY, write_up="Both.")
-    async with Runtime(bank.team(model, limits=Limits(deadline=1)), db) as runtime:
+async def test_every_message_event_item_and_run_fits_its_published_schema(bank, db, too_slow):
+    model = ScriptedModel(plan=BOTH, orders=too_slow, billing=PAY, write_up="Both.")
+    async with Runtime(bank.team(model), db) as runtime:
         run = await runtime.run("Where is A1? Refund it.")
         assert validator("run").problem(to_json(run)) is None
         for item in run.inbox:
