@@ -20,7 +20,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Reso
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from headwaiter.errors import BadInput
+from headwaiter.errors import BadInput, missing_extra
 
 log = logging.getLogger("headwaiter")
 
@@ -30,10 +30,6 @@ QUEUE = 32_768
 """The SDK's own 2,048 spans would overflow when a hundred runs end at once."""
 
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
-_PACKAGES = {
-    "zipkin_json": "opentelemetry-exporter-zipkin-json",
-    "otlp_proto_grpc": "opentelemetry-exporter-otlp-proto-grpc",
-}
 Provider = TracerProvider | MeterProvider
 _setting_up = threading.Lock()
 _ours: list["Flusher"] = []
@@ -92,8 +88,12 @@ def _exporter(signal: str, name: str) -> Any:
     installed = entry_points(group=f"opentelemetry_{signal}_exporter")
     if name in installed.names:
         return installed[name].load()()
-    if name in _PACKAGES:
-        raise BadInput(f"The {name} exporter is not installed. Run: pip install {_PACKAGES[name]}")
+    if name == "zipkin_json":
+        raise missing_extra("The Zipkin exporter", "zipkin")
+    if name == _OTLP["grpc"]:
+        raise BadInput(
+            "OTLP over gRPC needs a package. Run: pip install opentelemetry-exporter-otlp-proto-grpc"
+        )
     raise BadInput(f'{variable} names "{name}", which is not installed. Use otlp, console or none.')
 
 

@@ -17,6 +17,8 @@ import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from headwaiter.errors import BadInput
+from tests.telemetry.shop import GOAL, make_team
 from tests.telemetry.trees import WHOLE_RUN, outline
 
 ROOT = Path(__file__).parents[2]
@@ -111,28 +113,34 @@ def test_metrics_are_pushed_over_otlp_when_asked_for(shop, collector):
     assert {"gen_ai.client.token.usage", "headwaiter.runs"} <= {metric.name for metric in scope.metrics}
 
 
-def test_a_collector_that_never_answers_holds_up_neither_the_run_nor_the_exit(shop):
-    with socket.create_server(("127.0.0.1", 0)) as deaf:
-        endpoint = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        # Waiting for this export even once would outlast the test's own patience.
-        ended = shop("approve", OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, OTEL_EXPORTER_OTLP_TIMEOUT="600")
-    assert ended[0] == "done"
+@pytest.fixture
+def deaf(shop, tmp_path):
+    """A process whose collector never answers. Waiting for an export would outlast the test."""
 
-
-def test_a_flush_that_a_closing_runtime_gave_up_on_is_not_waited_for_again_at_exit(shop, tmp_path):
-    # With endless patience at exit, a second wait would outlast the test's own.
-    (tmp_path / "sitecustomize.py").write_text(
-        "from headwaiter.telemetry import providers, tracing\n"
-        "tracing.PATIENCE_SECONDS, providers.PATIENCE_SECONDS = 0.1, 600\n"
-    )
-    with socket.create_server(("127.0.0.1", 0)) as deaf:
-        ended = shop(
-            "start",
-            OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{deaf.getsockname()[1]}",
-            OTEL_EXPORTER_OTLP_TIMEOUT="600",
-            PYTHONPATH=os.pathsep.join([str(tmp_path), str(ROOT)]),
+    def process(act, *, at_close, at_exit):
+        (tmp_path / "sitecustomize.py").write_text(
+            "from headwaiter.telemetry import providers, tracing\n"
+            f"tracing.PATIENCE_SECONDS, providers.PATIENCE_SECONDS = {at_close}, {at_exit}\n"
         )
-    assert ended[0] == "waiting" and "sitecustomize" not in shop.errors
+        with socket.create_server(("127.0.0.1", 0)) as collector:
+            ended = shop(
+                act,
+                OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{collector.getsockname()[1]}",
+                OTEL_EXPORTER_OTLP_TIMEOUT="600",
+                PYTHONPATH=os.pathsep.join([str(tmp_path), str(ROOT)]),
+            )
+        assert "sitecustomize" not in shop.errors
+        return ended[0]
+
+    return process
+
+
+def test_a_collector_that_never_answers_holds_up_neither_the_run_nor_the_exit(deaf):
+    assert deaf("approve", at_close=0.1, at_exit=0.1) == "done"
+
+
+def test_a_flush_that_a_closing_runtime_gave_up_on_is_not_waited_for_again_at_exit(deaf):
+    assert deaf("start", at_close=0.1, at_exit=600) == "waiting"
 
 
 def test_with_no_variables_opentelemetry_is_never_imported(shop):
@@ -144,9 +152,11 @@ def test_the_sdks_off_switch_wins_over_an_endpoint(shop, collector):
     assert shop("approve untraced", OTEL_SDK_DISABLED="true")[::2] == ["done", "False"]
 
 
-def test_an_unknown_exporter_is_refused_by_name(shop):
-    assert shop("start", OTEL_TRACES_EXPORTER="jeager") == ["crashed"]
-    assert 'BadInput: OTEL_TRACES_EXPORTER names "jeager"' in shop.errors
+def test_an_unknown_exporter_is_refused_by_name(monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "jeager")
+    monkeypatch.setattr("opentelemetry.trace._TRACER_PROVIDER", None)
+    with pytest.raises(BadInput, match='OTEL_TRACES_EXPORTER names "jeager"'):
+        make_team().run_sync(GOAL)
 
 
 def ask_jaeger(path, ready=bool):

@@ -4,17 +4,17 @@ import asyncio
 import csv
 import io
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from prometheus_client.parser import text_string_to_metric_families
 
 from headwaiter import Runtime, Specialist, Team, ToolError, tool
 from headwaiter.runtime.health import LEAST_RUNS, new_alarms
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import Bank
+from tests.cli.harness import headwaiter
 from tests.server.harness import ADMIN, served
 
 SCRIPTS = {
@@ -24,6 +24,8 @@ SCRIPTS = {
     "circles": [call("get_order", order_id="A1")],
     "invent": [call("made_up"), call("get_order", order_id="A1"), finish("It has shipped.")],
 }
+
+no_sql_of_its_own = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 
 
 @tool(approval=False)
@@ -64,6 +66,7 @@ async def scrape(server, **caller):
     return total
 
 
+@no_sql_of_its_own
 async def test_metrics_agree_with_the_runs(server):
     runs = [await server.run(goal) for goal in ("[fine]", "[broken]", "[invent]", "[pay]")]
     total, usage = await scrape(server), lambda name: sum(run["usage"][name] for run in runs)
@@ -84,6 +87,23 @@ async def test_metrics_agree_with_the_runs(server):
         < total("gen_ai_invoke_workflow_duration_seconds_sum")
     )
     assert "made_up" not in total.text
+
+
+@no_sql_of_its_own
+async def test_an_applications_own_meter_gets_what_the_page_shows(db, monkeypatch):
+    reader = InMemoryMetricReader()
+    provider = MeterProvider([reader], shutdown_on_exit=False)
+    # The public setter works once a process.
+    monkeypatch.setattr("opentelemetry.metrics._internal._METER_PROVIDER", provider)
+    async with served(make_team(), db) as server:
+        await server.run("[broken]")
+        total = await scrape(server)
+    [scope] = reader.get_metrics_data().resource_metrics[0].scope_metrics
+    points = {metric.name: metric.data.data_points for metric in scope.metrics}
+    assert sum(p.value for p in points["headwaiter.tool.calls"]) == total("headwaiter_tool_calls_total") == 2
+    assert sum(p.sum for p in points["gen_ai.client.token.usage"]) == total("gen_ai_client_token_usage_sum")
+    assert sorted(p.value for p in points["headwaiter.runs"]) == [0, 0, 1]
+    assert {p.value for p in points["headwaiter.inbox.depth"]} == {0}
 
 
 async def test_a_tenants_admin_is_shown_its_own_metrics_and_the_operator_everyones(server):
@@ -162,6 +182,7 @@ async def test_the_audit_log_has_each_write_and_who_allowed_it(server):
     assert (await server.ok("GET /v1/audit?days=1e-12"))["data"] == []
 
 
+@no_sql_of_its_own
 async def test_the_exported_log_keeps_a_formula_as_text(server):
     await decide(server, await server.run("[pay]", user="=1+A1"), "reject", text='=SUM(A1),"é"\nmore')
     reply = await server.call("GET /v1/audit.csv")
@@ -170,18 +191,17 @@ async def test_the_exported_log_keeps_a_formula_as_text(server):
     assert json.loads(row["arguments"])["amount"] == 80
 
 
-@pytest.mark.parametrize(
-    ("given", "template"),
-    [
-        ("", None),
-        ("javascript:alert(1)", None),
-        ("http://jaeger.test:16686/", "http://jaeger.test:16686/trace/{trace_id}"),
-        ("https://traces.test/?id={trace_id}", "https://traces.test/?id={trace_id}"),
-    ],
-)
-async def test_the_trace_link_is_a_web_address_or_nothing(server, monkeypatch, given, template):
-    monkeypatch.setenv("HEADWAITER_TRACE_URL", given)
-    assert await server.ok("GET /v1/tracing") == {"url": template}
+@no_sql_of_its_own
+async def test_the_trace_link_is_a_web_address_or_nothing(server, monkeypatch):
+    templates = {
+        "": None,
+        "javascript:alert(1)": None,
+        "http://jaeger.test:16686/": "http://jaeger.test:16686/trace/{trace_id}",
+        "https://traces.test/?id={trace_id}": "https://traces.test/?id={trace_id}",
+    }
+    for given, template in templates.items():
+        monkeypatch.setenv("HEADWAITER_TRACE_URL", given)
+        assert await server.ok("GET /v1/tracing") == {"url": template}
 
 
 async def test_a_crossed_threshold_raises_one_alarm_once_there_are_enough_runs(db):
@@ -196,27 +216,26 @@ async def test_a_crossed_threshold_raises_one_alarm_once_there_are_enough_runs(d
         heard.put_nowait(alarm)
 
     async with Runtime(make_team(alarms=[hear]), db) as runtime:
-        alarm = await asyncio.wait_for(heard.get(), 30)
+        alarm = await heard.get()
         assert await new_alarms(runtime.database, "solo", version) == []
     assert (alarm.figure, alarm.value, alarm.version) == ("tool_failures", 0.5, version)
     assert alarm.summary.startswith("Tool failures: 50% over the 20 runs")
 
 
 def stats(db, *arguments):
-    command = [Path(sys.executable).with_name("headwaiter"), "runs", "stats", "--db", db, *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
+    return headwaiter("runs", "stats", "--db", db, *arguments)
 
 
 def test_the_command_line_keeps_versions_apart_and_an_unknown_price_unknown(db):
     old = make_team().run_sync("[broken]", db=db)
     new = make_team(price=None, instructions="Be brief.").run_sync("[fine]", db=db)
-    latest, earlier = json.loads(stats(db, "--json").stdout)["versions"]
+    latest, earlier = stats(db, "--json").json["versions"]
     assert (latest["version"], latest["crossed"], latest["figures"]["cost_per_run"]) == (
         new.version,
         [],
         None,
     )
     assert (earlier["version"], earlier["crossed"]) == (old.version, ["tool_failures"])
-    assert "Tool failures 50% 2% or less too high" in " ".join(stats(db).stdout.split())
+    assert "Tool failures 50% 2% or less too high" in " ".join(stats(db).out.split())
     refused = stats(db, "--days", "nan")
-    assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
+    assert (refused.status, refused.err.count("\n")) == (2, 1)

@@ -11,8 +11,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from headwaiter import Limits, Reviewer, Runtime, ToolError, tool
+from headwaiter import Reviewer, Runtime, ToolError, tool
 from headwaiter.errors import Conflict
+from headwaiter.journal.clock import Clock
+from headwaiter.specialists import desk
 from headwaiter.telemetry.content import SWITCH
 from headwaiter.testing import ScriptedModel, call, calls, fail, finish, plan, task
 from tests.bank import Bank, decide, forever, solo, until
@@ -141,10 +143,15 @@ async def test_a_write_that_ends_after_its_run_was_cancelled_has_its_real_outcom
     assert spans.one("execute_tool hang")["headwaiter.status"] == "ok"
 
 
-async def test_a_task_that_times_out_names_the_call_that_held_it_up(db, spans):
-    team = hanging(asyncio.Event(), read_only=True)
-    team.limits = Limits(deadline=1)
-    await team.run("Hang", db=db)
+async def test_a_task_that_times_out_names_the_call_that_held_it_up(db, spans, monkeypatch):
+    clocks = []
+    monkeypatch.setattr(desk, "Clock", lambda *given: clocks.append(Clock(*given)) or clocks[-1])
+
+    async def use_up_the_time():
+        clocks[-1]._timeout.reschedule(0)
+        await forever()
+
+    await hanging(asyncio.Event(), use_up_the_time, read_only=True).run("Hang", db=db)
     assert spans.one("invoke_agent clerk")["error.type"] == "timeout"
     assert spans.one("execute_tool hang")["error.type"] == "timeout"
 
