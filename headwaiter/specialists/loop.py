@@ -75,10 +75,11 @@ async def _answer(post: Post, desk: Desk, call: Call) -> None:
 
 
 async def _use_tool(post: Post, desk: Desk, call: Call) -> None:
+    """Allow, validate, approve, record the intent, invoke."""
     journal = desk.journal
     tool = await post.allowed(desk, call.tool)
     use = ToolUse.validated(desk, tool, call)
-    async with writes.turn(use):
+    async with writes.turn(use):  # Only a write with a `resource` has to wait for one.
         if await approval.holds_up(post, use):
             return
         # The intent follows the check with no pause, so that another task's check sees it.
@@ -103,8 +104,8 @@ async def _use_tool(post: Post, desk: Desk, call: Call) -> None:
 
 
 async def _invoke(use: ToolUse) -> None:
+    """Call the function and record the outcome. Each attempt at a write waits until its intent is on disk."""
     try:
-        # Each attempt at a write first waits until its intent is on disk.
         result = await attempts.result(use)
     except Superseded:
         return  # The run's next holder finds the intent with no outcome, and takes it as unknown.
