@@ -86,10 +86,15 @@ class Library:
 
     def _rebuild(self, stamps: dict[str, str]) -> int:
         old = {source: self._documents.get(source) or self._load(source) for source in stamps}
-        changed = {source: self._read(source) for source in stamps if old[source].stamp != stamps[source]}
-        total = sum(len(changed.get(source, old[source].passages)) for source in stamps)
-        if total > MAX_PASSAGES:
-            raise BadInput(f"{self._folder} has {total:,} passages; the limit is {MAX_PASSAGES:,}. Split it.")
+        changed, total = {}, 0
+        for source in stamps:
+            if old[source].stamp != stamps[source]:
+                changed[source] = self._read(source)
+            total += len(changed.get(source, old[source].passages))
+            if total > MAX_PASSAGES:
+                raise BadInput(
+                    f"{self._folder} has more than the limit of {MAX_PASSAGES:,} passages. Split it."
+                )
 
         documents, embedded = dict(old), 0
         for source, passages in changed.items():

@@ -90,7 +90,7 @@ def test_hidden_files_and_links_out_of_the_folder_are_not_searched(folder):
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("MAX_FILE_BYTES", "is over"), ("MAX_PASSAGES", "limit is 5")]
+    ("limit", "message"), [("MAX_FILE_BYTES", "is over"), ("MAX_PASSAGES", "limit of 5 passages")]
 )
 def test_a_folder_past_a_limit_is_refused(folder, monkeypatch, limit, message):
     monkeypatch.setattr(libraries, limit, 5)
