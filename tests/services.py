@@ -20,7 +20,7 @@ PATIENCE = 90
 _CLEAR_UP = """
 while read -r next; do pid=$next; done
 if [ -n "$pid" ]; then kill -s "$1" "$pid"; sleep 2; fi
-rm -rf "$0"
+rm -rf "$0" >/dev/null 2>&1 &
 """
 
 
@@ -45,12 +45,12 @@ def psql(url: str, *commands: str) -> str:
     return subprocess.check_output(command, text=True, env={"PGOPTIONS": "--search_path=headwaiter"}).strip()
 
 
-def number_from(db: str, query: str) -> float:
-    """From either kind of database."""
+def number_from(db: str, statement: str) -> float:
+    """What it returns, on either kind of database."""
     if db.startswith("postgresql://"):
-        return float(psql(db, query))
-    with closing(sqlite3.connect(db, timeout=PATIENCE)) as connection:
-        return connection.execute(query).fetchone()[0]
+        return float(psql(db, statement))
+    with closing(sqlite3.connect(db, timeout=PATIENCE, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()[0][0]
 
 
 def temporal_program() -> str | None:

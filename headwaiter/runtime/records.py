@@ -201,14 +201,19 @@ class Records:
 
     async def send(self, run_id: str, text: str, *, key: str | None = None, scope: Scope = ALL) -> Run:
         """Add to a run under way. If it waits for the user to confirm something, this answers that."""
-        run, text = await self.get(run_id, scope=scope), requests.text("message", text)
-        if run.kind == "job":
+        state, text = await self.state(run_id, scope=scope), requests.text("message", text)
+        if state.started.job is not None:
             raise BadInput("A job takes no messages. Cancel it and start another.")
-        if asked := [item for item in run.inbox if item.approver == "user"]:
-            decision = requests.confirmation(asked[0].id, text, run.user)
-            work = partial(signals.decide, run_id=run_id, decision=decision)
-        else:
-            work = partial(signals.send, run_id=run_id, event=UserSent(text=text), live=True)
+        items = await self.database.read(lambda sql: signals.items_of(sql, run_id))
+        asked = next((item["id"] for item in items if item["approver"] == "user"), None)
+
+        async def work(sql: Sql) -> None:
+            if asked:
+                await signals.decide(sql, run_id, requests.confirmation(asked, text, state.started.user))
+            else:
+                await signals.send(sql, run_id, UserSent(text=text), live=True)
+                requests.messages([*state.requests[1:], *await signals.messages(sql, run_id)])
+
         return await self._signal(run_id, work, requests.key(key, [run_id], ["send", text]))
 
     async def feedback(

@@ -17,6 +17,7 @@ from headwaiter.storage.runs import Key
 
 LONGEST_TEXT = 200_000
 LONGEST_NAME = 256
+MOST_MESSAGES = 100
 LONGEST_SEARCH = 2_000
 LARGEST_JSON = 200_000
 LARGEST_NUMBER = 2**53
@@ -46,6 +47,15 @@ def text(what: str, value: object) -> str:
 def short(what: str, value: str | None, longest: int = LONGEST_NAME) -> None:
     if value and len(value) > longest:
         raise BadInput(f"The {what} has {len(value):,} characters; the limit is {longest:,}. Shorten it.")
+
+
+def messages(texts: Sequence[str]) -> None:
+    """All that were sent to one run. Each of its prompts and open items carries them."""
+    if len(texts) > MOST_MESSAGES or sum(map(len, texts)) > LONGEST_TEXT:
+        raise BadInput(
+            f"A run takes up to {MOST_MESSAGES} messages, of {LONGEST_TEXT:,} characters in all. "
+            "Send this as a new goal."
+        )
 
 
 def number(what: str, value: int, least: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib.util import find_spec
 
-from headwaiter.errors import BadInput
+from headwaiter.errors import BadInput, missing_extra
 from headwaiter.storage.database import Database
 from headwaiter.storage.sqlite import Sqlite
 
@@ -33,7 +33,7 @@ async def connect(db: str | os.PathLike[str] | None = None) -> AsyncIterator[Dat
 
 def _postgres(url: str) -> AbstractAsyncContextManager[Database]:
     if not find_spec("asyncpg"):
-        raise BadInput('PostgreSQL needs the "postgres" extra. In the checkout: pip install ".[postgres]"')
+        raise missing_extra("PostgreSQL", "postgres")
     from headwaiter.storage.postgres.database import Postgres
 
     return Postgres(url)

@@ -6,7 +6,7 @@ import orjson
 
 from headwaiter.errors import Conflict, NotFound
 from headwaiter.protocol.codec import decode_event
-from headwaiter.protocol.events import Event, FeedbackGiven, InboxResolved, RunStopped
+from headwaiter.protocol.events import Event, FeedbackGiven, InboxResolved, RunStopped, UserSent
 from headwaiter.protocol.inbox import Action
 from headwaiter.storage.database import Row, Sql
 from headwaiter.storage.ids import new_id
@@ -25,6 +25,12 @@ async def send(sql: Sql, run_id: str, event: Event, *, live: bool = False) -> No
 
 async def pending(sql: Sql, run_id: str) -> list[Row]:
     return await sql("signals", run_id=run_id)
+
+
+async def messages(sql: Sql, run_id: str) -> list[str]:
+    """Those that no holder has recorded yet."""
+    events = (decode_event(row["body"]) for row in await pending(sql, run_id))
+    return [event.text for event in events if isinstance(event, UserSent)]
 
 
 async def start_no_work(sql: Sql, run_id: str) -> bool:

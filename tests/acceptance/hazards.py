@@ -2,15 +2,24 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 from headwaiter import tool
-from headwaiter.storage import claims
+from headwaiter.storage.claims import LEASE_SECONDS
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import forever, solo
+from tests.services import number_from
 
-claims.LEASE_SECONDS = 5
 FOLDER = Path(os.environ["HAZARDS"])
+[DB] = [option.removeprefix("--db=") for option in sys.argv if option.startswith("--db=")]
+
+
+def stop_for_a_whole_lease(how):
+    """As far as the database can tell. Writing first also sees that no commit of ours is under way."""
+    age = f"UPDATE holders SET expires_at = expires_at - {LEASE_SECONDS}"
+    number_from(DB, f"{age} WHERE id IN (SELECT holder FROM runs) RETURNING expires_at")
+    os.kill(os.getpid(), how)
 
 
 @tool(approval=False)
@@ -25,12 +34,12 @@ async def script(asked):
         return finish("Done.")
     if "poison" in asked.text:
         (FOLDER / "poisoned").touch()
-        os.kill(os.getpid(), signal.SIGKILL)
+        stop_for_a_whole_lease(signal.SIGKILL)
     if "bystander" in asked.text:
         await forever()
-    if "freeze" in asked.text and not any(FOLDER.glob("*.froze")):
-        (FOLDER / f"{os.getpid()}.froze").touch()
-        os.kill(os.getpid(), signal.SIGSTOP)
+    if "freeze" in asked.text and not (FOLDER / "froze").exists():
+        (FOLDER / "froze").touch()
+        stop_for_a_whole_lease(signal.SIGSTOP)
     return call("pay")
 
 

@@ -1,6 +1,7 @@
 """The promises under faults, on real processes. `python -m bench.faults` is the campaign's long form."""
 
 import asyncio
+import os
 import random
 import signal
 from contextlib import suppress
@@ -50,14 +51,23 @@ def test_the_checker_finds_writes_to_one_resource_that_overlap():
     assert list(overlaps([second, first])) == ["written out of turn: b began before a had ended"]
 
 
-async def test_a_frozen_holder_that_wakes_after_a_takeover_appends_and_writes_nothing(hazards, tmp_path):
-    async with hazards() as cluster, Records(cluster.db) as records:
+def has_stopped(process):
+    return os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+
+
+async def test_a_frozen_holder_that_wakes_after_a_takeover_appends_and_writes_nothing(
+    hazards, setup, tmp_path
+):
+    async with hazards(servers=1 if setup == "temporal" else 2) as cluster, Records(cluster.db) as records:
         async with Client(cluster.urls[0], ADMIN) as client:
             run = await client.start("freeze")
+        while not (frozen := next(filter(has_stopped, cluster.processes), None)):
+            await asyncio.sleep(0.01)
+        if setup == "temporal":  # Or each poll that it left open would swallow a task for five seconds.
+            cluster.wires["temporal"][cluster.processes.index(frozen)].cut()
         assert (await records.wait(run.id)).answer == "Done."
         before = await records.history(run.id)
 
-        [frozen] = [process for process in cluster.processes if (tmp_path / f"{process.pid}.froze").exists()]
         frozen.signal(signal.SIGCONT)
         while "Another process has taken this run" not in frozen.log.read_text():
             await asyncio.sleep(0.05)

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from headwaiter import Limits, Runtime, ToolContext, tool
@@ -20,6 +21,8 @@ from tests.bank import forever, solo
 
 def fork_for_each_line():
     """Returns only in a child, with its line."""
+    for name in ("uvloop", "asyncpg"):
+        import_module(name)
     for line in sys.stdin:
         if not (child := os.fork()):
             signal.alarm(120)

@@ -6,6 +6,7 @@ import pytest
 
 from headwaiter import Runtime
 from headwaiter.errors import BadInput
+from headwaiter.runtime.records import Records
 from headwaiter.testing import ScriptedModel
 from tests.bank import PAY, solo
 
@@ -33,3 +34,18 @@ async def test_a_request_past_a_limit_names_it(bank):
             with pytest.raises(BadInput, match=says):
                 await ask()
         assert (await runtime.runs(), await runtime.inbox()) == ([run], [item])
+
+
+@pytest.mark.parametrize(("size", "fit"), [(1, 100), (50_000, 4)])
+async def test_a_run_takes_only_so_many_messages_whether_or_not_they_are_recorded_yet(bank, size, fit):
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund())) as runtime:
+        run = await runtime.run("Refund A1")
+        await runtime.send(run.id, "x" * size)
+        await runtime.wait(run.id)
+    async with Records() as records:
+        for _ in range(fit - 1):
+            await records.send(run.id, "x" * size)
+        with pytest.raises(BadInput, match="100 messages, of 200,000 characters"):
+            await records.send(run.id, "x")
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund())) as runtime:
+        assert len((await runtime.wait(run.id)).inbox[0].details["messages"]) == fit

@@ -12,7 +12,7 @@ from headwaiter.errors import BadInput
 from headwaiter.runtime.records import Records
 from headwaiter.storage import queries
 from headwaiter.testing import ScriptedModel, finish
-from tests.bank import PAY, solo
+from tests.bank import PAY, solo, until
 
 DECIDER = """
 import asyncio, sys
@@ -80,6 +80,7 @@ async def test_hundreds_of_runs_write_while_another_process_reads_and_decides(ba
         decider = asyncio.create_task(
             asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
         )
+        await until(runtime, (await runtime.start("Refund A1")).id, "run.finished")  # It has started.
         started = 0
         while not decider.done() and started < 20_000:
             await asyncio.gather(*(runtime.run("Refund A1") for _ in range(200)))

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from importlib.util import find_spec
 
-from headwaiter.errors import BadInput
+from headwaiter.errors import missing_extra
 from headwaiter.runtime.chores import in_background
 from headwaiter.runtime.runtime import Runtime
 
@@ -37,5 +37,5 @@ async def working(runtime: Runtime, address: str, concurrency: int) -> AsyncIter
 
 def _import_sdk() -> None:
     if not find_spec("temporalio"):
-        raise BadInput('Temporal needs the "temporal" extra. In the checkout: pip install ".[temporal]"')
+        raise missing_extra("Temporal", "temporal")
     import_module("headwaiter.runtime.temporal.relay")

@@ -34,7 +34,7 @@ WHERE is_open = 1 AND approver = 'reviewer'
   AND user_id = :user -- if user
 
 -- name: open_items_of_run
-SELECT id, body FROM inbox WHERE run_id = :run_id AND is_open = 1 ORDER BY id
+SELECT id, approver, body FROM inbox WHERE run_id = :run_id AND is_open = 1 ORDER BY id
 
 -- name: confirmation
 -- The CROSS JOIN makes SQLite start from the thread's runs.
