@@ -7,9 +7,9 @@ printing), picture.py and account.py (a run as a tree and in words), and attendi
 from headwaiter.cli import interrupts
 
 
-def main(prog_name: str = "headwaiter") -> None:
+def main() -> None:
     interrupts.listen()
     # Only now, so that Ctrl-C is heard during the imports too.
     from headwaiter.cli.program import program
 
-    program(prog_name=prog_name)
+    program(prog_name="headwaiter")

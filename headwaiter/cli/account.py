@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from headwaiter.cli.picture import ROUTES
 from headwaiter.cli.screen import count
 from headwaiter.protocol import events as ev
-from headwaiter.protocol.fold import apply, fold
+from headwaiter.protocol.fold import walk
 from headwaiter.protocol.markers import clip
 from headwaiter.protocol.state import RunStatus, State
 
@@ -20,11 +20,9 @@ _DECIDED = {
 
 
 def account(events: Sequence[ev.Event]) -> Iterator[tuple[ev.Event, str]]:
-    state = fold(events[:1])
-    for event in events[1:]:
+    for state, event in walk(events):
         if words := _decision(state, event):
             yield event, words
-        apply(state, event)
 
 
 def _decision(state: State, event: ev.Event) -> str | None:

@@ -175,7 +175,7 @@ async def report(records: Records, run_id: str, as_json: bool) -> Exit:
         await asyncio.to_thread(print_json, run)
     else:
         run = await Watch(records, run_id).attend(in_place(records))
-        await show(*outcome(run), hint(f"runs show {run.id}"))
+        await show(*outcome(run), "", hint(f"runs show {run.id}"))
     return exit_status([run])
 
 

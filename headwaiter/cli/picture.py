@@ -52,7 +52,7 @@ _MARKS: dict[str | None, tuple[str, str, str]] = {
 }
 _SPINNER = Spinner("dots", style="cyan")
 # The rest of an item's details are for programs.
-_DETAILS = ("tool", "earlier", "answer", "evidence", "problems", "reasons", "messages", "owners")
+_DETAILS = ("tool", "earlier", "answer", "output", "evidence", "problems", "reasons", "messages", "owners")
 
 
 def picture(state: State, seen: Container[Task | Call] = (), *, moving: bool = False) -> Tree:
@@ -143,14 +143,15 @@ def whole(run: Run, state: State) -> list[RenderableType]:
 def outcome(run: Run) -> Iterator[Text]:
     """The answer, and what is left to do about the run."""
     if run.answer:
-        yield text(f"\n{run.answer}\n")
+        yield text(f"\n{run.answer}")
     if run.error:
         yield text(run.error, "red")
     if run.needs_input and run.thread:
-        yield text(f"That is a question. Answer it with --thread {shlex.quote(run.thread)}.", "dim")
+        yield text(f"\nThat is a question. Answer it with --thread {shlex.quote(run.thread)}.", "dim")
     elif run.needs_input:
-        yield text("That is a question. Answer it in a thread: use `chat` or --thread.", "dim")
+        yield text("\nThat is a question. Answer it in a thread: use `chat` or --thread.", "dim")
     for item in run.inbox:
+        yield Text()
         if item.summary != run.answer:
             yield text(f"{item.kind}: {item.summary}", "yellow")
         yield how_to_decide(item)
@@ -177,8 +178,10 @@ def card(item: Item) -> Panel:
         if name == "tool":
             for argument, value in (item.details.get("arguments") or {}).items():
                 facts.add_row(f"  {line(argument)}", text(_spelt(value)))
+    body = Table.grid()
+    body.add_column(min_width=len(item.id) + 2, overflow="fold")  # Or a narrow card would cut its id short.
+    body.add_row(Group(text(item.summary), facts) if facts.rows else text(item.summary))
     title = f"{item.kind}, for the {item.approver}"
-    body = Group(text(item.summary), facts) if facts.rows else text(item.summary)
     return Panel.fit(
         body, title=title, title_align="left", subtitle=item.id, subtitle_align="right", border_style="yellow"
     )

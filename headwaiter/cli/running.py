@@ -44,6 +44,8 @@ def run(
     """
     if goal == "-":
         goal = sys.stdin.buffer.read(4 * requests.LONGEST_TEXT + 1).decode(errors="replace")
+        if len(goal) > requests.LONGEST_TEXT:  # The rest is left unread, so its length is not known.
+            raise BadInput(f"The goal has over {requests.LONGEST_TEXT:,} characters, the limit. Shorten it.")
     requests.text("goal", goal)
     team = load_team(team_name)
 
@@ -89,13 +91,13 @@ def chat(team_name: str, thread: str | None, user: str | None, db: str | None) -
 
 
 async def _turn(conversation: Conversation, said: str) -> None:
-    if not keyboard.is_attended():
-        await show(spoken("you", said))
     try:
         watch = await conversation.say(said)
     except BadInput as error:
         await show(text(error, "red"), stderr=True)
         return
+    if not keyboard.is_attended():
+        await show(spoken("you", said))
     # The user's own confirmations are answered by their next line.
     run = await watch.attend(in_place(conversation.runtime, as_user=False))
     await conversation.reply(run)
@@ -123,7 +125,7 @@ def resume(team_name: str, db: str | None, as_json: bool) -> None:
         async with at_work(team, db, recover=True) as runtime:
             runs = await runtime.drain()
             for run in [] if as_json else runs:
-                await show(*whole(run, await runtime.state(run.id)), hint(f"runs show {run.id}"), "")
+                await show(*whole(run, await runtime.state(run.id)), "", hint(f"runs show {run.id}"), "")
             notes.extend(await out_of_date(runtime, runtime.supervisor))
             return runs
 

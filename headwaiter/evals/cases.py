@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
@@ -27,6 +28,9 @@ from headwaiter.protocol.markers import clip
 from headwaiter.runtime import requests
 
 MOST_BYTES = 20 * 2**20
+MOST_YAML_BYTES = 2 * 2**20
+"""YAML is read far more slowly than JSON Lines."""
+MOST_DEPTH = 50
 MOST_VALUES = 100_000
 """In one case, with YAML's aliases spelled out."""
 
@@ -153,11 +157,16 @@ def _entries(path: Path) -> Any:
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         lines = re.split(r"\r\n?|\n", text)
         return [_json(line, f"{path}, line {number}") for number, line in enumerate(lines, 1) if line.strip()]
+    if len(data) > MOST_YAML_BYTES:
+        limit = f"the limit of {MOST_YAML_BYTES // 2**20} MB for YAML"
+        raise BadInput(f"{path} is over {limit}. Use JSON Lines (.jsonl), or split it.")
     yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor, yaml.max_depth = _AsWritten, 50
+    yaml.Constructor, yaml.max_depth = _AsWritten, MOST_DEPTH
     yaml.constructor.text, yaml.constructor.path = text, path
     try:
         return yaml.load(text)
+    except MaxDepthExceededError:
+        raise BadInput(f"{path} is nested over {MOST_DEPTH} deep, which is the limit. Flatten it.") from None
     except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = clip(" ".join(str(getattr(error, "problem", None) or error).split()), 160)

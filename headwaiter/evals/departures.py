@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from headwaiter.evals.harvest import PASSING
-from headwaiter.evals.transcript import walk, who
+from headwaiter.evals.transcript import who
 from headwaiter.protocol import events as ev
+from headwaiter.protocol.fold import walk
 from headwaiter.protocol.inbox import Kind
 from headwaiter.protocol.state import State, Task
 from headwaiter.specialists.references import spell

@@ -11,10 +11,11 @@ from typing import Any
 from headwaiter.errors import BadInput
 from headwaiter.evals.departures import Accident, Departure, Strand, compare, strand_of
 from headwaiter.evals.rehearsal import Rehearsal, eval_name, standing_in
-from headwaiter.evals.transcript import walk, who
+from headwaiter.evals.transcript import who
 from headwaiter.journal.budget import Meter
 from headwaiter.models import Gateway, Listener, Model, Request
 from headwaiter.protocol import events as ev
+from headwaiter.protocol.fold import walk
 from headwaiter.protocol.inbox import SYSTEM, Halt, Item, Kind
 from headwaiter.protocol.moves import patched
 from headwaiter.protocol.replies import Reply

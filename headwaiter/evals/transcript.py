@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from headwaiter.models import Model, ToolOutput, Turn, User
 from headwaiter.protocol import events as ev
-from headwaiter.protocol.fold import apply, fold
+from headwaiter.protocol.fold import walk
 from headwaiter.protocol.replies import Reply
 from headwaiter.protocol.state import State, Task
 from headwaiter.runtime.forks import Past
@@ -71,10 +71,3 @@ def _turns(state: State, thread: Thread, task: Task, model: Model) -> Sequence[T
         return _STAGES[task.stage](model).request(state, thread, task, window).turns
     mind = ModelMind(model, Specialist(task.owner, "As it was"), [], "")
     return mind.request(state, thread, task, [], window).turns
-
-
-def walk(events: Sequence[ev.Event], start: int = 1) -> Iterator[tuple[State, ev.Event]]:
-    state = fold(events[:start])
-    for event in events[start:]:
-        yield state, event
-        apply(state, event)

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from headwaiter.models.stand_ins import CALLS, RESULT
+from headwaiter.models.json_tools import CALLS, RESULT
 
 SPECIALIST = re.compile(r'You are the specialist "(.+?)"')
 SCHEMA_IN_PROMPT = re.compile(r'match the JSON Schema "([^"]+)":\n(.+)')

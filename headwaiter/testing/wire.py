@@ -9,7 +9,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from headwaiter.models import estimate_tokens
-from headwaiter.models.stand_ins import CALLS
+from headwaiter.models.json_tools import CALLS
 from headwaiter.testing.asked import Asked
 from headwaiter.testing.replies import Call, Calls
 

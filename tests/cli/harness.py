@@ -6,13 +6,17 @@ import pty
 import select
 import subprocess
 import sys
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
 
 from click.testing import CliRunner
 
 from headwaiter.cli.program import program
 
 PROGRAM = [sys.executable, "-m", "headwaiter"]
+CHECKOUT = str(Path(__file__).parents[2])
 
 
 @dataclass
@@ -26,9 +30,22 @@ class Printed:
         return json.loads(self.out)
 
 
-def headwaiter(*arguments, input=None):
-    result = CliRunner().invoke(program, list(map(str, arguments)), input, catch_exceptions=False)
+def headwaiter(*arguments, input=None, cwd="."):
+    with chdir(cwd), _as_if_in_its_own_process():
+        result = CliRunner().invoke(program, list(map(str, arguments)), input, catch_exceptions=False)
     return Printed(result.exit_code, result.stdout, result.stderr)
+
+
+@contextmanager
+def _as_if_in_its_own_process():
+    """The next command must not find this one's `team.py` imported already."""
+    known = set(sys.modules)
+    with patch.dict(os.environ), patch.object(sys, "path", list(sys.path)):
+        yield
+    for name in sys.modules.keys() - known:
+        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+        if file and not file.startswith((CHECKOUT, sys.prefix, sys.base_prefix)):
+            del sys.modules[name]
 
 
 def in_a_process(*arguments, input="", **options):

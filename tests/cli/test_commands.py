@@ -16,7 +16,6 @@ TEAM = str(Path(__file__).with_name("till.py"))
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 def waiting_item(goal="refund me"):
@@ -82,7 +81,8 @@ def test_json_is_all_that_goes_to_standard_output():
 def test_an_approval_with_other_arguments_is_carried_out_by_the_next_resume():
     item = waiting_item()
     assert [listed["id"] for listed in headwaiter("inbox", "list", "--json").json] == [item["id"]]
-    assert "70.0" in headwaiter("inbox", "show", item["id"]).out
+    card = headwaiter("inbox", "show", item["id"]).out.partition("╭")[2].partition("╯")[0]
+    assert "70.0" in card and item["id"] in card
 
     assert (
         headwaiter("inbox", "approve", item["id"], "--arguments", '{"amount": 5}', "--by", "kim").status == 0
@@ -190,6 +190,11 @@ def test_bad_input_gets_one_line_and_status_2(arguments, words):
     assert words in printed.err
 
 
+def test_a_goal_that_is_too_long_to_read_is_given_no_length():
+    printed = headwaiter("run", TEAM, "-", input="x" * 1_000_000)
+    assert (printed.status, "over 200,000 characters" in printed.err) == (2, True)
+
+
 def test_a_mistyped_database_does_not_pass_for_an_empty_inbox():
     assert "no database at typo.db" in headwaiter("inbox", "list", "--db", "typo.db").err
     assert "no database at other.db" in headwaiter("resume", TEAM, "--db", "other.db").err
@@ -231,8 +236,9 @@ def test_ctrl_c_at_a_prompt_leaves_the_terminal_as_it_was():
 
 
 def test_a_chat_from_a_pipe_is_one_thread():
-    chat = in_a_process("chat", TEAM, "--thread", "t", input="where?\n\nimpossible\n")
+    chat = in_a_process("chat", TEAM, "--thread", "t", input=f"where?\n\n{'x' * 200_001}\nimpossible\n")
     assert chat.status == 0
+    assert "the limit is 200,000" in chat.err and "xxx" not in chat.out
     assert "till> It is on its way." in chat.out
     assert "headwaiter inbox" in chat.out
     assert len(headwaiter("runs", "list", "--thread", "t", "--json").json) == 2

@@ -1,6 +1,3 @@
-import os
-import sys
-
 import pytest
 
 from headwaiter import examples
@@ -8,7 +5,7 @@ from tests.cli.harness import headwaiter, in_a_process
 
 
 def test_the_demo_fans_out_waits_for_a_yes_and_calls_a_person(tmp_path):
-    demo = in_a_process("demo", cwd=tmp_path)
+    demo = headwaiter("demo", cwd=tmp_path)
 
     assert demo.status == 0
     assert "No language model is in use" in demo.out
@@ -20,14 +17,20 @@ def test_the_demo_fans_out_waits_for_a_yes_and_calls_a_person(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_copied_shop_keeps_its_customer_and_its_changes_from_one_command_to_the_next(tmp_path):
+def test_the_demo_of_a_command_runs_it_and_leaves_nothing_behind(tmp_path):
+    demo = headwaiter("demo", "feedback", cwd=tmp_path)
+    assert (demo.status, "150 rows labelled" in demo.out, list(tmp_path.iterdir())) == (0, True, [])
+
+
+def test_a_copied_shop_keeps_its_customer_and_its_changes_from_one_command_to_the_next(tmp_path, monkeypatch):
     assert headwaiter("init", "shop", tmp_path / "mine").status == 0
-    env = {name: value for name, value in os.environ.items() if name not in ("SHOP_CHANGES", "HEADWAITER_DB")}
-    options = {"cwd": tmp_path / "mine", "env": env}
+    monkeypatch.delenv("SHOP_CHANGES")
+    monkeypatch.delenv("HEADWAITER_DB")
+    monkeypatch.chdir(tmp_path / "mine")
 
     lines = "I'm sam@example.com\nCancel #W1000002, it is no longer needed\nyes\n"
-    in_a_process("chat", "team.py", "--thread", "t", input=lines, **options)
-    run = in_a_process("run", "team.py", "Where is #W1000002?", "--thread", "t", "--json", **options)
+    in_a_process("chat", "team.py", "--thread", "t", input=lines)
+    run = headwaiter("run", "team.py", "Where is #W1000002?", "--thread", "t", "--json")
 
     assert "is cancelled" in run.json["answer"]
 
@@ -46,8 +49,7 @@ def test_init_overwrites_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("example", ["research", "pipeline"])
-def test_a_demo_that_needs_a_model_and_has_none_says_so(example, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_demo_that_needs_a_model_and_has_none_says_so(example):
     demo = headwaiter("demo", example)
     assert demo.status == 0
     assert "needs a language model" in demo.out

@@ -19,7 +19,6 @@ def doctor(monkeypatch):
         printed = headwaiter("doctor", "patient", "--json", *arguments)
         return printed.status, [check for check in printed.json if check["level"] != "ok"]
 
-    monkeypatch.setattr(sys, "path", list(sys.path))
     return examine
 
 

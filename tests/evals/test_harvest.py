@@ -12,6 +12,12 @@ from tests.bank import LOOK_UP, PAY, decide, solo
 
 
 @pytest.fixture
+def db(tmp_path):
+    """Only the reading of a run's past touches storage, and the tests of forks try that on PostgreSQL."""
+    return str(tmp_path / "headwaiter.db")
+
+
+@pytest.fixture
 def harvest(db, tmp_path):
     """The run's case, and whether each team passes it once it has been through a file."""
 

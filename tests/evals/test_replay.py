@@ -12,6 +12,12 @@ from headwaiter.testing import ScriptedModel, call, fail, finish, plan, task
 from tests.bank import LOOK_UP, PAY, decide, forever, solo
 
 
+@pytest.fixture
+def db(tmp_path):
+    """Only the reading of a run's past touches storage, and the tests of forks try that on PostgreSQL."""
+    return str(tmp_path / "headwaiter.db")
+
+
 def two_tasks():
     return ScriptedModel(
         plan=plan(task("a", "orders", "Look"), task("b", "billing", "Pay")),

@@ -8,7 +8,7 @@ from headwaiter import Runtime
 from headwaiter.examples.helpdesk.crm import Crm, open_crm
 from headwaiter.examples.helpdesk.team import team
 from headwaiter.testing import ScriptedModel, call, finish
-from tests.cli.harness import headwaiter, in_a_process
+from tests.cli.harness import headwaiter
 
 TICKET = call("open_ticket", email="Pat@example.org", summary="Uploads fail.", impact="a team")
 MAIL = call("send_email", ticket_id="T-1001", reply="It is fixed.")
@@ -97,7 +97,7 @@ async def test_the_crm_serves_only_the_team():
 
 
 def test_the_demo_needs_no_key_and_leaves_nothing_behind(tmp_path):
-    demo = in_a_process("demo", "helpdesk")
+    demo = headwaiter("demo", "helpdesk")
 
     assert demo.status == 0
     assert "Source: syncing.md" in demo.out
@@ -111,6 +111,6 @@ def test_a_copy_answers_from_a_page_that_its_owner_adds(tmp_path):
     headwaiter("init", "helpdesk")
     (tmp_path / "helpdesk/help/printing.md").write_text("# Printing\n\nTo print a file, press Ctrl-P.")
 
-    run = in_a_process("run", "team.py", "How do I print a file?", "--json", cwd=tmp_path / "helpdesk")
+    run = headwaiter("run", "team.py", "How do I print a file?", "--json", cwd=tmp_path / "helpdesk")
 
     assert "press Ctrl-P" in run.json["answer"]

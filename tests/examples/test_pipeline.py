@@ -1,4 +1,6 @@
 import asyncio
+import os
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -8,7 +10,8 @@ from headwaiter import Runtime
 from headwaiter.examples.pipeline.runner import run_tests
 from headwaiter.examples.pipeline.team import team
 from headwaiter.testing import ScriptedModel, call, finish
-from tests.cli.harness import headwaiter, in_a_process
+from tests.cli.harness import headwaiter
+from tests.server.harness import eventually
 
 SOURCE = "def double(n):\n    return 2 * n\n"
 TESTS = """import unittest
@@ -18,6 +21,11 @@ class Double(unittest.TestCase):
     def test_two(self):
         self.assertEqual(double(2), 4)
 """
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr("headwaiter.examples.pipeline.runner.SECONDS", 120)
 
 
 def scripted(source, tested=None):
@@ -79,25 +87,33 @@ async def test_the_code_inherits_no_secrets_and_its_output_is_cut(monkeypatch):
     assert len(result["output"]) == 4_000
 
 
-async def test_code_that_never_ends_is_stopped_with_what_it_started(monkeypatch):
-    monkeypatch.setattr("headwaiter.examples.pipeline.runner.SECONDS", 3)
-    source = "import os, time\nif child := os.fork(): print(child)\ntime.sleep(60)"
+async def test_code_that_never_ends_is_stopped_with_what_it_started(monkeypatch, tmp_path):
+    os.mkfifo(started := tmp_path / "started")
+    deadline = asyncio.Timeout(None)
+    source = (
+        f"import os, time\nwith open({str(started)!r}, 'w') as pipe:\n"
+        "    if child := os.fork(): print(child, file=pipe)\ntime.sleep(200)"
+    )
 
-    result = await run_tests(source, TESTS)
+    with monkeypatch.context() as patch:
+        patch.setattr(asyncio, "timeout", lambda seconds: deadline)
+        running = asyncio.create_task(run_tests(source, TESTS))
+        child = psutil.Process(int(await asyncio.to_thread(started.read_text)))
+    deadline.reschedule(0)
+    result = await running
 
-    child, ending = result["output"].split("\n", 1)
-    assert (result["passed"], ending.strip()) == (False, "Stopped after 3 seconds.")
-    running = [p.pid for p in psutil.process_iter(["status"]) if p.info["status"] != psutil.STATUS_ZOMBIE]
-    assert int(child) not in running
+    assert (result["passed"], result["output"].strip()) == (False, "Stopped after 120 seconds.")
+    with suppress(psutil.NoSuchProcess):
+        await eventually(lambda: child.status() == psutil.STATUS_ZOMBIE)
 
 
 async def test_a_copy_works_as_its_readme_says(tmp_path, monkeypatch):
     await asyncio.to_thread(headwaiter, "init", "pipeline", tmp_path)
 
     def as_the_readme_says():
-        waiting = in_a_process("run", "team.py", "Write double(n).", "--json", cwd=tmp_path)
+        waiting = headwaiter("run", "team.py", "Write double(n).", "--json", cwd=tmp_path)
         headwaiter("inbox", "approve", waiting.json["inbox"][0]["id"])
-        return waiting.status, in_a_process("resume", "team.py", "--json", cwd=tmp_path).json
+        return waiting.status, headwaiter("resume", "team.py", "--json", cwd=tmp_path).json
 
     async with scripted(SOURCE).serve() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)

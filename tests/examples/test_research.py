@@ -7,7 +7,7 @@ from headwaiter import Runtime
 from headwaiter.examples.research.team import team
 from headwaiter.protocol.events import TaskAccepted
 from headwaiter.testing import ScriptedModel, call, finish, plan, task
-from tests.cli.harness import headwaiter, in_a_process
+from tests.cli.harness import headwaiter
 
 GOAL, ADDED = "Should Sampleton buy electric buses?", "Also say what the passengers thought."
 FOUND = {
@@ -97,11 +97,11 @@ async def test_an_invented_source_and_the_reviewers_objection_both_go_back_to_th
 async def test_a_copy_runs_on_a_model_and_says_so_when_it_has_none(monkeypatch):
     assert "HEADWAITER_MODEL" in (await asyncio.to_thread(headwaiter, "init", "research")).out
     command = ["run", "research/team.py", GOAL]
-    assert "needs a model" in (await asyncio.to_thread(in_a_process, *command)).err
+    assert "needs a model" in (await asyncio.to_thread(headwaiter, *command)).err
 
     async with scripted().serve() as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("HEADWAITER_MODEL", "scripted")
-        run = await asyncio.to_thread(in_a_process, *command, "--json")
+        run = await asyncio.to_thread(headwaiter, *command, "--json")
 
     assert "[trial.md]" in run.json["answer"]
