@@ -6,6 +6,8 @@ import asyncio
 import random
 import re
 from asyncio import sleep
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -62,7 +64,8 @@ class Line:
         failures = {True: 0, False: 0}  # Rate limits, and the rest: each has its own allowance.
         while True:
             try:
-                reply, draft = await self._in_turn(request, tried[-1], meter, listener)
+                async with self._turn(meter):
+                    reply, learned = await self._attempt(request, tried[-1], meter, listener)
             except Failure as failure:
                 remedy = next((q for q in remedies(self.model, tried[-1], failure) if q not in tried), None)
                 if remedy and len(tried) <= MOST_REMEDIES:
@@ -77,27 +80,27 @@ class Line:
                 await _wait(failure, failures[limited], meter)
             else:
                 # Kept only once it has worked, so that a misread error teaches nothing.
-                if len(tried) > 1:
-                    self.quirks = tried[-1]
-                self.quirks = after_reply(self.quirks, request, reply, draft.thoughts)
+                if learned != tried[0]:
+                    self.quirks = learned
                 return reply
 
-    async def _in_turn(
-        self, request: Request, quirks: Quirks, meter: Meter, listener: Listener | None
-    ) -> tuple[Reply, Draft]:
+    @asynccontextmanager
+    async def _turn(self, meter: Meter) -> AsyncIterator[None]:
+        """Wait for room under the model's own limits."""
         if self._slots:
             await _acquire(self._slots, not self._slots.locked(), meter)
         try:
             if self._pace:
                 await _acquire(self._pace, self._pace.has_capacity(), meter)
-            return await self._attempt(request, quirks, meter, listener)
+            yield
         finally:
             if self._slots:
                 self._slots.release()
 
     async def _attempt(
         self, request: Request, quirks: Quirks, meter: Meter, listener: Listener | None
-    ) -> tuple[Reply, Draft]:
+    ) -> tuple[Reply, Quirks]:
+        """The reply, and these quirks with whatever it has taught."""
         model, api = self.model, APIS[quirks.api]
         cap = max(api.SMALLEST_CAP, min(request.max_output_tokens or quirks.cap, quirks.cap))
         fields = api.body(model, adapt(request, model.name, quirks), quirks, cap)
@@ -124,7 +127,7 @@ class Line:
             meter.fail(attempt, code, type(error).__name__, charged=True)
             raise
         meter.settle(attempt, reply, charge)
-        return reply, draft
+        return reply, after_reply(quirks, request, reply, draft.thoughts)
 
     def _printable(self, detail: str) -> str:
         """Servers quote the key that they refuse."""

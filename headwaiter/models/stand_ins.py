@@ -8,8 +8,6 @@ from string import Template
 
 import orjson
 
-from headwaiter.models.json_tools import CALLS as CALLS
-from headwaiter.models.json_tools import RESULT as RESULT
 from headwaiter.models.json_tools import without_tools
 from headwaiter.models.prompting import prompt
 from headwaiter.models.quirks import Quirks
