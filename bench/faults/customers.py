@@ -57,7 +57,9 @@ class Customer:
         order = self._order
         if event["seq"] == order.cancel_at:
             order.cancel_sent = True
-            order.cancelled = bool(await self._ask("POST", f"/v1/runs/{order.run_id}/cancel", {}))
+            order.cancelled = bool(
+                await self._ask("POST", f"/v1/runs/{order.run_id}/cancel", {}, key="cancel")
+            )
         if event["type"] == "run.finished":
             order.served = True
             if text != (event["answer"] or ""):
@@ -76,7 +78,7 @@ class Customer:
             return
         rule = {"approval": self._review, "unknown_outcome": self._find_out}.get(item["kind"])
         decision = rule(item["details"]) if rule else {"action": ANSWERS.get(item["kind"], "cancel")}
-        if await self._ask("POST", f"/v1/inbox/{item['id']}", decision):
+        if await self._ask("POST", f"/v1/inbox/{item['id']}", decision, key="decision"):
             self._order.decided.append(item["id"])
 
     def _review(self, details: dict) -> dict:
@@ -98,7 +100,7 @@ class Customer:
         return {"action": "answer", "text": "We will see to it by hand."}
 
     async def _ask(self, method: str, path: str, body: dict | None = None, key: str | None = None) -> dict:
-        """Until some server answers. Empty for a conflict: an earlier try may have gone through."""
+        """Until some server answers. Empty for a conflict: the run has ended, or the item is closed."""
         headers = self._headers | ({"Idempotency-Key": key} if key else {})
         while True:
             with suppress(*OUT_OF_REACH):
