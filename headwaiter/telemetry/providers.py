@@ -103,7 +103,10 @@ def _flush_ours() -> None:
 
 
 class Flusher:
-    """The SDK's flush blocks for as long as a dead collector likes, so a daemon thread does it."""
+    """The SDK's flush blocks for as long as a dead collector likes, so a daemon thread does it.
+
+    There is one for each provider, started early, because Python 3.12 may refuse to start one at exit.
+    """
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider

@@ -21,8 +21,12 @@ def store(shared):
 
 async def test_runs_on_a_tiny_real_model_end_or_reach_a_person(url, store, tmp_path):
     orders, db = list(store["orders"].values()), str(tmp_path / "runs.db")
-    outcomes = await ask_about(orders[:2], make_team(url, store, planned=False, steps=2), db)
-    outcomes += await ask_about(orders[:1], make_team(url, store, planned=True, steps=2), db)
+    outcomes = await ask_about(orders[:1], make_team(url, store, planned=True, steps=2), db)
+    # Each run takes many seconds, so a second order is asked about only if no tool has been called yet.
+    for order in orders[:2]:
+        outcomes += await ask_about([order], make_team(url, store, planned=False, steps=2), db)
+        if outcomes[-1].tool_results:
+            break
 
     for outcome in outcomes:
         assert outcome.status == "done" or (outcome.status == "waiting" and outcome.items)

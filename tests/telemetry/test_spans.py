@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import threading
 from contextlib import suppress
 
 import pytest
@@ -13,8 +14,6 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from headwaiter import Reviewer, Runtime, ToolError, tool
 from headwaiter.errors import Conflict
-from headwaiter.journal.clock import Clock
-from headwaiter.specialists import desk
 from headwaiter.telemetry.content import SWITCH
 from headwaiter.testing import ScriptedModel, call, calls, fail, finish, plan, task
 from tests.bank import Bank, decide, forever, solo, until
@@ -143,15 +142,8 @@ async def test_a_write_that_ends_after_its_run_was_cancelled_has_its_real_outcom
     assert spans.one("execute_tool hang")["headwaiter.status"] == "ok"
 
 
-async def test_a_task_that_times_out_names_the_call_that_held_it_up(db, spans, monkeypatch):
-    clocks = []
-    monkeypatch.setattr(desk, "Clock", lambda *given: clocks.append(Clock(*given)) or clocks[-1])
-
-    async def use_up_the_time():
-        clocks[-1]._timeout.reschedule(0)
-        await forever()
-
-    await hanging(asyncio.Event(), use_up_the_time, read_only=True).run("Hang", db=db)
+async def test_a_task_that_times_out_names_the_call_that_held_it_up(db, spans, too_slow):
+    await hanging(asyncio.Event(), too_slow, read_only=True).run("Hang", db=db)
     assert spans.one("invoke_agent clerk")["error.type"] == "timeout"
     assert spans.one("execute_tool hang")["error.type"] == "timeout"
 
@@ -172,6 +164,16 @@ async def test_a_process_that_stops_exports_its_share_and_the_next_does_not_repe
     async with Runtime(hanging(entered, lambda: asyncio.sleep(0), read_only=True), db) as runtime:
         await runtime.wait(run.id)
     assert spans.outline()[: len(before) + 1] == [*before, "  resume solo"]
+
+
+async def test_one_runtime_after_another_leaves_no_more_threads_behind(db, spans):
+    def flushing():
+        return sum(thread.name == "headwaiter-flush" for thread in threading.enumerate())
+
+    before = flushing()
+    for _ in range(3):
+        await solo(ScriptedModel(clerk=finish("Yes."))).run("Well?", db=db)
+    assert flushing() == before + 1
 
 
 async def test_feedback_joins_the_trace_of_a_run_that_has_ended(db, spans):
