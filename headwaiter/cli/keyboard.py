@@ -3,6 +3,8 @@
 import getpass
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from typing import BinaryIO
 
 import click
 
@@ -29,9 +31,7 @@ async def typed(prompt: str) -> str | None:
 
 def _read(prompt: str) -> str | None:
     if not is_attended():
-        # Unbuffered, because Python aborts at exit if a thread still waits inside a buffer's lock.
-        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as pipe:
-            return raw.decode(errors="replace").strip() if (raw := pipe.readline()) else None
+        return raw.decode(errors="replace").strip() if (raw := _pipe().readline()) else None
     with suppress(ImportError):
         import readline  # noqa: F401 - it gives `input` editing and a history
     try:
@@ -39,6 +39,12 @@ def _read(prompt: str) -> str | None:
     except EOFError:
         click.echo()
         return None
+
+
+@cache
+def _pipe() -> BinaryIO:
+    """Not `sys.stdin`: Python flushes that at exit, and aborts if a thread still waits inside it."""
+    return open(sys.stdin.fileno(), "rb", closefd=False)
 
 
 def _terminal_restored() -> AbstractContextManager[None]:

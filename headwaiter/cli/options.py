@@ -32,7 +32,7 @@ port_option = option(
 
 
 def json_option(command: Callable[..., Any]) -> Callable[..., Any]:
-    @option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+    @click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
     @wraps(command)
     def with_json(**options: Any) -> Any:
         with aside(options["as_json"]):

@@ -1,4 +1,5 @@
 import shlex
+import socket
 import sys
 import tomllib
 from importlib.metadata import EntryPoints
@@ -29,10 +30,10 @@ def no_extras(tmp_path, monkeypatch):
     ("extra", "arguments"),
     [
         ("mcp", ["run", "with_mcp.py", "hi"]),
-        ("postgres", ["inbox", "list", "--db", "postgresql://localhost/none"]),
-        ("postgres", ["copy", "headwaiter.db", "postgresql://localhost/none"]),
-        ("temporal", ["worker", TILL, "--temporal", "localhost:1"]),
-        ("temporal", ["serve", TILL, "--temporal", "localhost:1", "--port", "0"]),
+        ("postgres", ["inbox", "list", "--db", "postgresql://ADDRESS/none"]),
+        ("postgres", ["copy", "headwaiter.db", "postgresql://ADDRESS/none"]),
+        ("temporal", ["worker", TILL, "--temporal", "ADDRESS"]),
+        ("temporal", ["serve", TILL, "--temporal", "ADDRESS", "--port", "0"]),
         ("zipkin", ["run", TILL, "hi"]),
     ],
 )
@@ -43,7 +44,10 @@ def test_a_missing_extra_names_a_command_that_needs_no_checkout_and_no_index_of_
     if extra == "zipkin":
         monkeypatch.setenv("OTEL_TRACES_EXPORTER", "zipkin")
 
-    printed = headwaiter(*arguments)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        printed = headwaiter(*(argument.replace("ADDRESS", address) for argument in arguments))
 
     assert (printed.status, printed.err.count("\n")) == (2, 1)
     command = shlex.split(printed.err.partition(f'needs the "{extra}" extra. Add it with:')[2])

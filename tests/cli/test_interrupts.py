@@ -78,7 +78,7 @@ def ending(process):
     """Its status, and whatever it complained of."""
     lines = process.communicate()[1].splitlines()
     return process.returncode, [
-        line for line in lines if line and not line.startswith(("Stopping", "headwaiter"))
+        line for line in lines if line and not line.startswith(("Talking", "Stopping", "headwaiter"))
     ]
 
 
@@ -114,6 +114,15 @@ def test_a_server_ends_as_any_command_does(start):
     assert server.stdout.readline().startswith("Serving")
     server.send_signal(signal.SIGINT)
     assert ending(server) == (130, [])
+
+
+def test_while_a_chat_waits_on_a_pipe(start):
+    chat = start(["chat", "team.py"])
+    print("Pay.", file=chat.stdin, flush=True)
+    assert any("t> Paid." in line for line in chat.stdout)
+    chat.send_signal(signal.SIGINT)
+    chat.wait()  # With the pipe still open.
+    assert ending(chat) == (130, [])
 
 
 def test_an_interrupted_demo_leaves_nothing_behind(start, tmp_path):
