@@ -9,7 +9,6 @@
 
 const HEARTBEAT_MS = 20_000;
 const LONGEST_PAUSE_MS = 5_000;
-const UNAUTHORIZED = 1008;
 const LARGEST_FRAME = 2 ** 20;
 /** Each of these is given a key, so that it takes effect once however often it is sent. */
 const WRITES = ["start", "resolve", "send", "cancel", "feedback", "fork"];
@@ -234,15 +233,9 @@ export class Headwaiter extends EventTarget {
     }
     if (this.status === "closed") return;
     const socket = (this.#socket = new WebSocket(this.#url));
-    socket.onopen = () => socket.send(JSON.stringify({ id: "auth", op: "auth", key }));
+    socket.onopen = () => socket.send(JSON.stringify({ id: "auth", op: "auth", key: String(key) }));
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
-    socket.onclose = ({ code, reason }) => {
-      // A token that expired while in use is replaced; one that was refused outright is not.
-      const hopeless = code === UNAUTHORIZED && (this.status !== "open" || typeof this.#key !== "function");
-      if (this.status === "closed") return;
-      if (hopeless) this.close(new HeadwaiterError({ code: "unauthorized", status: 401, detail: reason }));
-      else this.#reconnect();
-    };
+    socket.onclose = () => this.#reconnect();
   }
 
   #reconnect() {
@@ -256,6 +249,12 @@ export class Headwaiter extends EventTarget {
     }
     const pause = Math.min(100 * 2 ** this.#failures++, LONGEST_PAUSE_MS);
     setTimeout(() => this.#connect(), pause * (0.5 + Math.random() / 2));
+  }
+
+  /** Only a key that is refused ends the tries. One that expired in use may be replaced by the next. */
+  #greeted(problem) {
+    if (problem?.code === "unauthorized") this.close(new HeadwaiterError(problem));
+    else if (!problem && this.status === "connecting") this.#opened();
   }
 
   #opened() {
@@ -287,7 +286,7 @@ export class Headwaiter extends EventTarget {
   }
 
   #receive(frame) {
-    if (frame.id === "auth") return frame.result && this.status === "connecting" && this.#opened();
+    if (frame.id === "auth") return this.#greeted(frame.error);
     this.#failures = 0;
     if (frame.event) return this.#deliver(frame.event);
     if (frame.unsubscribed) return this.#unsubscribed(frame.unsubscribed, frame.error);

@@ -39,12 +39,12 @@ async def server(support, tmp_path):
 @fixture
 async def visit(new_tab):
     async def visit(server, address="", key=ADMIN, **options):
-        """A page that is signed in as the link that `serve` prints would sign it in."""
         page = await new_tab(**options)
-        await page.goto(f"{server.url}/#key={key}" if key else server.url)
         if address:
-            await page.locator(".page").wait_for()
+            await page.add_init_script(f"sessionStorage.setItem('headwaiter.key', {key!r})")
             await page.goto(f"{server.url}/#/{address}")
+        else:
+            await page.goto(f"{server.url}/#key={key}" if key else server.url)
         return page
 
     return visit
@@ -96,7 +96,7 @@ async def test_a_wrong_key_is_refused_and_a_right_one_lasts_until_signing_out(se
         await expect(tab.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
-async def test_each_role_is_offered_only_the_pages_that_it_can_use(server, visit):
+async def test_each_role_is_offered_only_the_pages_that_it_can_use_while_its_key_lasts(server, visit):
     everything = ["Chat", "Inbox", "Runs", "Jobs", "Health"]
     page = await visit(server)
     for key, pages, home in [
@@ -113,6 +113,9 @@ async def test_each_role_is_offered_only_the_pages_that_it_can_use(server, visit
     await page.goto(f"{server.url}/#/inbox")
     await expect(page).to_have_url(re.compile("#/chat/"))
 
+    await server.ok("POST /v1/erase", {"user": "sam"})
+    await expect(page.get_by_role("alert")).to_have_text("Your key has expired or was revoked.")
+
 
 async def test_a_server_that_goes_away_is_reported_and_then_found_again(support, visit, tmp_path):
     db = str(tmp_path / "console.db")
@@ -123,7 +126,7 @@ async def test_a_server_that_goes_away_is_reported_and_then_found_again(support,
     await page.get_by_role("link", name="Runs").click()
     await expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached.")
 
-    async with served(support.team(), db, port=int(server.url.rpartition(":")[2])) as server:
+    async with served(support.team(), db, port=server.port) as server:
         await server.run(goals.REFUND)
         await expect(page.get_by_role("link", name="Inbox")).to_have_text("Inbox1")
         await expect(page.get_by_text(goals.REFUND)).to_be_visible()
@@ -284,7 +287,7 @@ async def test_an_item_that_is_being_read_says_when_a_deploy_takes_its_tool_away
         await server.run("Refund me.")
         page = await visit(server, "inbox")
         await expect(page.locator(".reader h2").first).to_have_text("Approve refund()?")
-    async with served(team("pay_back"), db, port=int(server.url.rpartition(":")[2])):
+    async with served(team("pay_back"), db, port=server.port):
         for part in (".reader", ".queue"):
             await expect(page.locator(part)).to_contain_text('no longer has the tool "refund"')
 

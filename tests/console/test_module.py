@@ -104,7 +104,7 @@ async def test_a_page_outlasts_a_server_that_restarts_mid_answer(page, db):
             ADMIN,
         )
     story.go_on.set()
-    async with served(story.team(), db, origins=[page.url], port=int(server.url.rpartition(":")[2])):
+    async with served(story.team(), db, origins=[page.url], port=server.port):
         seqs, texts = await page.evaluate("reading")
     assert seqs == list(range(1, len(seqs) + 1))
     assert texts[-1] == Story.WHOLE and all(map(Story.WHOLE.startswith, texts))
@@ -134,3 +134,18 @@ async def test_a_message_and_a_decision_whose_replies_are_lost_are_sent_again_an
         types = [event.type for event in await server.runtime.history(run["id"])]
     assert sent == ["send", "send", "resolve", "resolve"]
     assert (types.count("user.sent"), types.count("inbox.resolved")) == (1, 1)
+
+
+async def test_a_page_that_was_too_slow_to_sign_in_tries_again(page, db, monkeypatch):
+    monkeypatch.setattr("headwaiter.server.websocket.AUTH_SECONDS", 0.1)
+    async with served(Desk().team(), db, origins=[page.url]) as server:
+        await load(page, server)
+        me = await page.evaluate(
+            """(key) => {
+              const { send } = WebSocket.prototype;
+              WebSocket.prototype.send = () => (WebSocket.prototype.send = send);
+              return new Headwaiter({ key }).me();
+            }""",
+            ADMIN,
+        )
+    assert me["role"] == "admin"
