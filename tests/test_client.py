@@ -9,6 +9,8 @@ from headwaiter.server.app import serving
 from tests.server.harness import ADMIN, eventually, served
 from tests.server.teams import Desk
 
+pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+
 
 async def test_it_gives_what_the_runtime_gives(db):
     async with served(Desk().team(), db) as server, Client(server.url, ADMIN) as client:
@@ -93,7 +95,6 @@ async def test_a_stream_that_is_over_the_rate_waits_its_turn(db):
         assert [event async for event in client.events(run.id)][-1].answer == "You said: hi"
 
 
-@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 async def test_a_write_that_took_effect_and_was_answered_503_is_sent_again_and_happens_once(db, monkeypatch):
     def unsure_at_first(write):
         tries = itertools.count()

@@ -5,6 +5,14 @@ from tests.server.teams import Desk
 
 
 @pytest.fixture
+def db(request, tmp_path):
+    """SQLite, unless a test that depends on what is stored is marked `on_every_database`."""
+    if getattr(request, "param", "sqlite") == "postgres":
+        return request.getfixturevalue("postgres_db")
+    return str(tmp_path / "headwaiter.db")
+
+
+@pytest.fixture
 def desk():
     return Desk()
 

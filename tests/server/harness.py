@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import aiohttp
+import pytest
 import websockets
 
 from headwaiter.runtime.runtime import Runtime
@@ -21,6 +22,7 @@ from headwaiter.storage import keys
 
 ADMIN = "test-admin-key-0123456789"
 ROOT = Path(__file__).parents[2]
+on_every_database = pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
 
 
 @dataclass
@@ -38,6 +40,10 @@ class Reply:
 class Server:
     url: str
     runtime: Runtime | None = None
+
+    @property
+    def port(self):
+        return int(self.url.rpartition(":")[2] or 0)
 
     async def call(self, route, body=None, *, key=ADMIN, headers=(), **options):
         """`await server.call("POST /v1/runs?wait=5", {"goal": "..."})`"""
@@ -138,10 +144,9 @@ class Process(Server):
 
     def start(self):
         """On the port that it had before, if any."""
-        port = self.url.rpartition(":")[2] or "0"
         with self.out.open("w") as out, self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*self._command, "--port", port], stdout=out, stderr=log, **self._options
+                [*self._command, "--port", str(self.port)], stdout=out, stderr=log, **self._options
             )
         while not (found := re.search(r" at (http\S+)\n(?s:.*)Console.*\n", self.out.read_text())):
             assert self.process.poll() is None, self.log.read_text()

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from headwaiter.server.chat import QUESTION_FIRST
-from tests.server.harness import ADMIN, served
+from tests.server.harness import ADMIN, on_every_database, served
 from tests.server.teams import Story
 
 
@@ -80,6 +80,7 @@ async def test_two_chats_that_began_alike_never_share_a_thread(server, client, d
     assert "zebra" not in desk.model.requests[-1].text
 
 
+@on_every_database
 async def test_a_turn_is_continued_once_and_any_other_history_knows_only_what_was_sent(server, client, desk):
     chat = Chat(client)
     await chat.say("first words")
@@ -103,6 +104,7 @@ async def test_another_caller_or_user_cannot_answer_a_confirmation_by_copying_th
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@on_every_database
 async def test_a_message_that_crosses_an_unseen_confirmation_decides_nothing_and_is_told_so(
     server, client, desk, stream
 ):
@@ -126,11 +128,13 @@ async def test_a_turn_that_is_sent_again_with_its_key_happens_once(server, clien
         await chat.say("hello", key="turn-0")
 
 
+@on_every_database
 async def test_one_key_sent_several_times_at_once_starts_one_run_for_each_user(server, client):
     await asyncio.gather(*(Chat(client, user=user).say("hello", key="k") for user in ["ann", "bob"] * 3))
     assert sorted(run.user for run in await server.runtime.runs()) == ["ann", "bob"]
 
 
+@on_every_database
 async def test_a_turn_that_was_refused_can_be_sent_again(client):
     chat = Chat(client)
     await chat.say("move")

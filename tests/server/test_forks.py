@@ -1,9 +1,10 @@
 from headwaiter import Limits
 from headwaiter.testing import ScriptedModel, finish
 from tests.bank import PAY, solo
-from tests.server.harness import served
+from tests.server.harness import on_every_database, served
 
 
+@on_every_database
 async def test_an_admin_forks_and_a_reviewer_gets_a_case_within_their_tenant(bank, db):
     async with served(solo(ScriptedModel(clerk=PAY), bank.refund(approval=False)), db) as server:
         run = await server.run("Refund A1")
@@ -22,6 +23,7 @@ async def test_an_admin_forks_and_a_reviewer_gets_a_case_within_their_tenant(ban
         assert "goal: Refund A1" in made["yaml"]
 
 
+@on_every_database
 async def test_the_calibration_says_how_many_verdicts_it_needs(db):
     team = solo(ScriptedModel(clerk=finish("Maybe.", confidence=0.5)), limits=Limits(max_error=0.05))
     async with served(team, db) as server:

@@ -8,7 +8,7 @@ import pytest
 from headwaiter import Limits
 from headwaiter.errors import BadInput
 from headwaiter.schemas import validator
-from tests.server.harness import ADMIN, eventually, seqs, served, text_of
+from tests.server.harness import ADMIN, eventually, on_every_database, seqs, served, text_of
 
 
 async def test_a_run_is_accepted_at_once_and_can_be_waited_for(server, desk):
@@ -25,6 +25,7 @@ async def test_a_run_joins_the_callers_trace(server):
     assert (await server.ok("POST /v1/runs", {"goal": "hi"}, headers=header))["trace_id"] == "ab" * 16
 
 
+@on_every_database
 async def test_an_idempotency_key_starts_one_run_and_fits_one_body(server):
     def post(goal):
         return server.call("POST /v1/runs", {"goal": goal}, headers={"Idempotency-Key": "k"})
@@ -33,6 +34,7 @@ async def test_an_idempotency_key_starts_one_run_and_fits_one_body(server):
     assert (await post("something else")).status == 422
 
 
+@on_every_database
 async def test_a_decision_that_is_sent_again_with_its_key_is_no_conflict(server):
     (item,) = (await server.run("refund"))["inbox"]
     reviewer = await server.key("reviewer")
@@ -45,6 +47,7 @@ async def test_a_decision_that_is_sent_again_with_its_key_is_no_conflict(server)
     assert [await decide(*each) for each in tries] == [200, 200, 422, 409]
 
 
+@on_every_database
 async def test_the_count_is_of_the_tenants_open_items_for_reviewers(server):
     decided, *_ = [await server.run(goal, user="ann") for goal in ("refund", "refund", "refund", "move")]
     await server.run("refund", key=await server.key("client", "other"))
@@ -60,6 +63,7 @@ async def test_the_published_schema_of_a_request_has_its_fields_limits_and_defau
     assert published["subscribe"]["required"] == ["run_id"]
 
 
+@on_every_database
 async def test_lists_are_filtered_searched_and_paged(server):
     ids = [(await server.run(f"refund {n}", thread=f"t{n % 2}", user=f"u{n}"))["id"] for n in range(5)]
     done = await server.run("Zebra crossing")
@@ -80,6 +84,7 @@ async def test_lists_are_filtered_searched_and_paged(server):
     assert await everything(f"/v1/runs/{done['id']}/events?", "seq") == [event.seq for event in stored]
 
 
+@on_every_database
 async def test_of_many_decisions_at_once_one_takes_effect_and_the_tool_runs_once(server, desk):
     run = await server.run("refund")
     keys = [await server.key("reviewer", name=f"reviewer-{n}") for n in range(6)]
@@ -124,6 +129,7 @@ async def test_a_user_sees_their_own_feedback_and_not_a_reviewers(server):
     assert [event["good"] for event in events if event["type"] == "feedback"] == [True]
 
 
+@on_every_database
 async def test_erasing_a_user_takes_their_runs_and_tokens_and_nobody_elses(server):
     token = await server.token("ann")
     hers, his = await server.run("refund", key=token), await server.run("look", user="bob")
@@ -144,6 +150,7 @@ async def test_a_run_that_is_erased_while_at_work_has_no_events_left_to_read(ser
         ).status == 404
 
 
+@on_every_database
 async def test_a_wait_that_nobody_answers_fails_the_run_and_approves_nothing(desk, db):
     async with served(desk.team(limits=Limits(wait=0.05)), db) as server, server.socket() as socket:
         await socket.ok("start", goal="refund")
@@ -151,6 +158,7 @@ async def test_a_wait_that_nobody_answers_fails_the_run_and_approves_nothing(des
         assert (desk.written, (await server.ok("GET /v1/inbox"))["data"]) == ([], [])
 
 
+@on_every_database
 async def test_a_full_queue_refuses_one_tenant_and_takes_another(desk, db):
     async with served(desk.team(), db, concurrency=1, queue=2) as server:
         replies = [await server.call("POST /v1/runs", {"goal": "hold"}) for _ in range(4)]
@@ -159,6 +167,7 @@ async def test_a_full_queue_refuses_one_tenant_and_takes_another(desk, db):
         await server.ok("POST /v1/runs", {"goal": "hold"}, key=await server.key("client", "other"))
 
 
+@on_every_database
 async def test_the_queue_goes_by_priority_and_takes_tenants_in_turn(desk, db):
     async with served(desk.team(), db, concurrency=1) as server:
         other = await server.key("client", "other")

@@ -13,6 +13,7 @@ from headwaiter.server.app import application
 from headwaiter.server.browsers import Origins
 from headwaiter.server.table import OPERATIONS
 from headwaiter.server.visibility import EVENT_FIELDS
+from tests.server.harness import on_every_database
 from tests.server.teams import PRIVATE
 
 THEIRS = "anns-own-words"
@@ -147,6 +148,7 @@ def test_the_tables_leave_out_no_route_and_no_op():
     assert {operation.op for operation in OPERATIONS if operation.op} == OPS.keys()
 
 
+@on_every_database
 async def test_no_route_shows_or_changes_what_is_anothers(server, desk, acme, targets, outsiders):
     replies = ""
     for route, case in ROUTES.items():
@@ -188,6 +190,7 @@ async def test_an_outsider_cannot_stream_a_run_that_is_under_way(server, desk, a
         assert reply.status == 404
 
 
+@on_every_database
 async def test_a_watcher_hears_only_of_its_own_tenants_items(server, acme):
     rival = await server.key("reviewer", "rival")
     async with server.socket(rival) as socket:

@@ -8,7 +8,7 @@ from headwaiter import Specialist, Team
 from headwaiter.client import Client
 from headwaiter.errors import BadInput
 from tests.batch.feedback import LABELS, answer, comments, read, rows_of, scripted, truth, write
-from tests.server.harness import ADMIN, served
+from tests.server.harness import ADMIN, on_every_database, served
 
 TEXTS = comments(30)
 TABLE = "\n".join(["ticket,row,text", *(f'{n:03},=A{n},"{text}"' for n, text in enumerate(TEXTS, 1))])
@@ -36,6 +36,7 @@ def form(file=TABLE, **fields):
     return data
 
 
+@on_every_database
 async def test_a_client_uploads_a_table_and_gets_rows_a_report_and_a_download(server):
     key = await server.key("client")
     job = await server.ok("POST /v1/jobs?wait=60", data=form(column="", **{"max-cost": "1"}), key=key)
@@ -66,6 +67,7 @@ async def test_a_client_uploads_a_table_and_gets_rows_a_report_and_a_download(se
     assert next(csv.DictReader(io.StringIO(download.text)))["row"] == "'=A1"
 
 
+@on_every_database
 async def test_a_corrected_row_leaves_the_review_and_teaches_the_next_job(server):
     job = await server.ok("POST /v1/jobs?wait=60", data=form())
     path = f"/v1/jobs/{job['id']}"

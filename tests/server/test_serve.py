@@ -7,23 +7,25 @@ import re
 import resource
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from websockets import ConnectionClosed
 
 from headwaiter.client import Client
-from tests.server.harness import ADMIN, ROOT, Process, eventually, seqs, text_of
+from headwaiter.errors import BadInput
+from tests.cli.harness import headwaiter
+from tests.server.harness import ADMIN, Process, eventually, seqs, served, text_of
 from tests.server.teams import PRIVATE, Story
 
 DESK, STORY = "tests.server.teams:team", "tests.server.teams:story"
-# These are slow, and none is about the kind of database.
-pytestmark = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
 
 
-def run_program(name, *arguments, cwd=ROOT):
-    command = [Path(sys.executable).with_name(name), *arguments]
-    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+async def keys_command(*arguments):
+    printed = await asyncio.to_thread(headwaiter, "keys", *arguments)
+    assert printed.status == 0, printed.err
+    return printed.out
 
 
 async def test_the_first_key_is_shown_once_and_keys_are_managed_beside_a_running_server(db, tmp_path):
@@ -33,15 +35,13 @@ async def test_the_first_key_is_shown_once_and_keys_are_managed_beside_a_running
         assert [(await server.ok("GET /v1/me", key=key))["role"] for key in (admin, link)] == ["admin"] * 2
         assert (await server.call("GET /v1/me", key=None)).status == 401
 
-        made = json.loads(
-            run_program("headwaiter", "keys", "create", "--tenant=acme", "--db", db, "--json").stdout
-        )
+        made = json.loads(await keys_command("create", "--tenant=acme", "--db", db, "--json"))
         run = await server.run("refund anns-own-words", key=made["key"])
         await server.call("GET /v1/runs?search=anns-own-words", key=made["key"])
         await server.call("GET /anns-own-words", key=made["key"])
-        assert run_program("headwaiter", "keys", "revoke", made["id"], "--db", db).returncode == 0
+        await keys_command("revoke", made["id"], "--db", db)
         assert (await server.call("GET /v1/me", key=made["key"])).status == 401
-        listed = run_program("headwaiter", "keys", "list", "--db", db).stdout
+        listed = await keys_command("list", "--db", db)
         assert re.search(rf"{made['id']} +acme +client .* revoked", listed)
 
         server.process.terminate()
@@ -98,6 +98,7 @@ async def test_sigterm_tells_clients_to_come_back_and_the_run_goes_on_at_the_nex
         assert server.process.wait() == 0
         del server.env["STORY_PAUSES"]
         server.start()
+        assert (await server.call("GET /v1/me", headers={"Long": "x" * 9000})).status == 400
         for each in (run, accepted):
             assert (await server.ok(f"GET /v1/runs/{each['id']}?wait=60"))["answer"] == Story.WHOLE
     assert {json.loads(line)["level"] for line in server.log.read_text().splitlines()} == {"info"}
@@ -131,28 +132,39 @@ async def test_a_full_disk_is_a_503_that_loses_nothing_and_passes_when_there_is_
 async def test_a_log_that_nobody_reads_holds_up_neither_requests_nor_the_exit(db, tmp_path):
     os.mkfifo(tmp_path / "serve.log")
     unread = os.open(tmp_path / "serve.log", os.O_RDONLY | os.O_NONBLOCK)
+    with open(tmp_path / "serve.log", "wb", buffering=0) as pipe, suppress(BlockingIOError):
+        os.set_blocking(pipe.fileno(), False)
+        while True:
+            os.write(pipe.fileno(), b"\n" * 4096)
     with Process(DESK, db, tmp_path) as server:
-        for _ in range(600):  # More lines than a pipe holds.
+        for _ in range(10):
             await server.ok("GET /v1/me")
         server.process.terminate()
         assert server.process.wait() == 0
     os.close(unread)
 
 
-async def test_schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_document(db, tmp_path):
-    with Process(DESK, db, tmp_path, "--rate=100000") as server:
+async def test_schemathesis_finds_no_server_error_and_no_reply_that_breaks_the_document(desk, db, tmp_path):
+    desk.release.set()
+    async with served(desk.team(), db, rate=100_000) as server:
         await server.run("refund")
-        checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
-        done = run_program(
-            *("schemathesis", "run", f"{server.url}/openapi.json", f"-HAuthorization: Bearer {ADMIN}"),
-            *(f"--checks={checks}", "--phases=fuzzing", "--max-examples=8", "--generation-deterministic"),
-            "--request-timeout=60",
-            cwd=tmp_path,
-        )
+        command = [
+            *(Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"),
+            *(f"-HAuthorization: Bearer {ADMIN}", "--request-timeout=60"),
+            "--checks=not_a_server_error,response_schema_conformance,content_type_conformance",
+            *("--phases=fuzzing", "--max-examples=8", "--generation-deterministic"),
+        ]
+        done = await asyncio.to_thread(subprocess.run, command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:]
 
 
-async def test_reload_serves_the_changed_team_and_a_second_server_says_that_the_port_is_taken(db, tmp_path):
+async def test_a_second_server_says_that_the_port_is_taken(server, desk, db):
+    with pytest.raises(BadInput, match=r"already in use.*--port\."):
+        async with served(desk.team(), db, port=server.port):
+            pass
+
+
+async def test_reload_serves_the_changed_team(db, tmp_path):
     def write(reply):
         team = f'Team("t", [Specialist("s", "All")], ScriptedModel(), rules=[Rule("hi", reply="{reply}")])'
         imports = (
@@ -167,11 +179,6 @@ async def test_reload_serves_the_changed_team_and_a_second_server_says_that_the_
             write("And after.")
             (server.url,) = await eventually(lambda: re.findall(r" at (\S+)\n", server.out.read_text())[1:])
             assert (await server.run("hi"))["answer"] == "And after."
-            port = server.url.rpartition(":")[2]
-            second = run_program("headwaiter", "serve", "mine.py", "--port", port, cwd=tmp_path)
-            assert second.returncode == 2 and re.fullmatch(
-                r"Error: .*already in use.*--port\.\n", second.stderr
-            )
         finally:
             server.process.terminate()
             server.process.wait()

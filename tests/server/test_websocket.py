@@ -7,7 +7,7 @@ from websockets import ConnectionClosed, InvalidStatus
 
 from headwaiter.runtime.records import Records
 from headwaiter.storage import keys
-from tests.server.harness import eventually, seqs, served, text_of
+from tests.server.harness import eventually, on_every_database, seqs, served, text_of
 from tests.server.teams import Story
 
 
@@ -173,7 +173,7 @@ async def test_a_reader_that_has_stalled_delays_nobody_queues_nothing_and_loses_
     ids = [(await server.run(goal))["id"] for goal in ("look " + "x" * 190_000, "refund")]
     narrow = sockets.socket()
     narrow.setsockopt(sockets.SOL_SOCKET, sockets.SO_RCVBUF, 4096)
-    narrow.connect(("127.0.0.1", int(server.url.rpartition(":")[2])))
+    narrow.connect(("127.0.0.1", server.port))
     async with server.socket(sock=narrow, max_queue=1) as stalled:
         await stalled.ok("subscribe", run_id=ids[1])
         events = await stalled.until("run.waiting")
@@ -196,6 +196,7 @@ def backed_up():
     return next((each for each in transports if each.get_write_buffer_size() > 2**16), None)
 
 
+@on_every_database
 async def test_a_watcher_hears_items_open_and_close_whichever_process_decides(server, db):
     earlier = await server.run("refund")
     async with server.socket(await server.key("reviewer")) as socket:
@@ -218,6 +219,7 @@ async def test_a_watcher_hears_items_open_and_close_whichever_process_decides(se
         assert (closed["type"], closed["item_id"]) == ("inbox.withdrawn", run["inbox"][0]["id"])
 
 
+@on_every_database
 async def test_keys_and_tokens_work_on_every_server_until_revoked_open_sockets_included(server, desk, db):
     id, key = await server.runtime.database.write(lambda sql: keys.create(sql, "acme", keys.Role.CLIENT))
     token = await server.token("ann", key=key)
@@ -234,6 +236,7 @@ async def test_keys_and_tokens_work_on_every_server_until_revoked_open_sockets_i
         await bystander.ok("me")
 
 
+@on_every_database
 async def test_erasing_a_user_closes_their_sockets_and_withdraws_their_items_on_every_server(server, db):
     ann, bob = await server.token("ann"), await server.token("bob")
     run = await server.run("refund", user="ann")
