@@ -12,7 +12,6 @@ from unittest import mock
 import pytest
 
 from headwaiter import Runtime, ToolContext, ToolError, tool
-from headwaiter.journal.clock import Clock
 from headwaiter.runtime.records import Records
 from headwaiter.storage import writes
 from headwaiter.testing import ScriptedModel, call, calls, finish
@@ -36,13 +35,11 @@ def raising(*errors):
 
 
 @pytest.fixture
-def late(monkeypatch):
+def late(timer):
     """For a write to await. Its task's deadline passes at once, and it goes on once `late.release` is set."""
-    clocks, enter = [], Clock.__aenter__
-    monkeypatch.setattr(Clock, "__aenter__", lambda clock: clocks.append(clock) or enter(clock))
 
     async def late():
-        clocks[-1]._timeout.reschedule(0)
+        timer().reschedule(0)
         await late.release.wait()
 
     late.release = asyncio.Event()
