@@ -22,11 +22,11 @@ import orjson
 
 from bench.measure import percentile
 from headwaiter import Runtime, Specialist, Team
-from headwaiter.batch.consulting import Consultation
+from headwaiter.batch.asking.notebook import Notebook
 from headwaiter.batch.files import Label
-from headwaiter.batch.labelling import open_texts
+from headwaiter.batch.labelling.with_model import label_with_model
+from headwaiter.batch.labelling.worklist import Worklist
 from headwaiter.batch.lessons import Lessons
-from headwaiter.batch.notebook import Notebook
 from headwaiter.protocol.replies import Reply
 from headwaiter.runtime.jobs import NoTeam
 from headwaiter.testing import ScriptedModel, finish
@@ -117,15 +117,10 @@ async def cascade(bank: Bank, seeds: int = 20) -> None:
             return Reply(orjson.dumps(bank.answers(request.turns[-1].text, truth)).decode())
 
         notebook = Notebook(list(counts), [], lambda note: None)
-        consultation = Consultation(open_texts(counts, lessons, seed), counts, lessons, notebook)
-        outcome = await consultation.label(
-            bank.model(),
-            ask,
-            lambda texts: vectors[[places[text] for text in texts]],
-            lambda *_: None,
-            0.98,
-            seed,
+        work = Worklist(
+            counts, lessons, seed, lambda texts: vectors[[places[text] for text in texts]], lambda *_: None
         )
+        outcome = await label_with_model(work, bank.model(), ask, notebook, 0.98)
         spared = sum(rows for text, rows in counts.items() if text not in notebook.answers)
         agreed = sum(rows for text, rows in counts.items() if outcome.verdicts[text].label == truth[text])
         return spared / counts.total(), agreed / counts.total()

@@ -1,141 +1,93 @@
-"""People's corrections: how they are found in an edited output file, kept, and brought to the next job."""
+"""The labels that people have corrected, which are kept for the tenant's later jobs.
+
+A correction is kept by the hash of its text. The text itself is a customer's words, so it lasts only as long
+as the job in which it was corrected. After that the correction still settles any row that has the same text.
+"""
 
 from asyncio import to_thread
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from functools import partial
 
 import orjson
 
-from headwaiter.batch.files import Example, Verdict
-from headwaiter.batch.lessons import Lessons, other_label, plain
+from headwaiter.batch.files import Example, Severity
+from headwaiter.batch.lessons import Lessons, folded, other_label
 from headwaiter.storage import jobs
 from headwaiter.storage.database import Database, Row, Sql
 from headwaiter.storage.ids import digest, new_id
 
-# An output file is recognised by so many of its rows, among so many of the latest jobs.
-PROBES = 50
-RECENT_JOBS = 200
-CANDIDATES = 8
-# A spreadsheet may round a confidence to two places.
-ROUNDING = 0.006
 
-Keyed = Sequence[tuple[str, Example]]
-Change = tuple[Example, Verdict]
-"""A row of an output as a person left it, and as the job has it."""
-
-
-class _Stored:
-    """A job's rows by text and first label. Texts that differ in case share a key, but may not a label."""
-
-    def __init__(self) -> None:
-        self.verdicts: dict[str, dict[str, bytes]] = defaultdict(dict)
-        self.counts = Counter[tuple[str, str]]()
-
-    def add(self, rows: Iterable[Row]) -> None:
-        for row in rows:
-            self.verdicts[row["text_key"]][row["first_label_key"]] = row["verdict"]
-            self.counts[row["text_key"], row["first_label_key"]] += 1
+@dataclass(frozen=True, slots=True)
+class Kept:
+    id: str
+    """The `key` of its text."""
+    text: str | None
+    label: str
+    severity: Severity | None
 
 
 def key(text: str) -> str:
-    return digest(plain(text))[:20]
+    return digest(folded(text))[:20]
 
 
-async def keep(sql: Sql, tenant: str, lessons: Lessons, corrections: Iterable[Example]) -> None:
+async def keep(sql: Sql, tenant: str, run_id: str, lessons: Lessons, corrections: Iterable[Example]) -> None:
+    """`run_id` is the job whose rows were corrected."""
     scheme = _scheme(lessons)
-    latest = {key(one.text): orjson.dumps([one.text, one.label, one.severity]) for one in corrections}
-    if latest:
+    if found := {key(one.text): one for one in corrections if one.text}.items():
+        labels = [
+            (tenant, scheme, text, new_id("run"), orjson.dumps([one.label, one.severity]))
+            for text, one in found
+        ]
+        await sql.insert("keep_corrections", labels)
         await sql.insert(
-            "keep_corrections", [(tenant, scheme, text, new_id("run"), body) for text, body in latest.items()]
+            "keep_corrected_texts", [(tenant, text, run_id, one.text.encode()) for text, one in found]
         )
 
 
-async def recall(database: Database, tenant: str, lessons: Lessons, since: str = "") -> list[Example]:
-    """The corrections made after the run `since` began that bear on these labels, oldest first."""
-    rows = await jobs.fetch(database, "corrections", tenant=tenant)
-
-    def relevant() -> list[Example]:
-        # "Other" means none of one list's labels, and says nothing about another list.
-        names = {name.casefold() for name in lessons.names} - {other_label(lessons.labels).casefold()}
-        scheme = _scheme(lessons)
-        found = ((row, Example(*orjson.loads(row["body"]))) for row in rows if row["id"] > since)
-        return [
-            replace(example, source="person", corrected=True)
-            for row, example in found
-            if row["scheme"] == scheme or example.label.casefold() in names
-        ]
-
-    return await to_thread(relevant)
+async def recall(database: Database, tenant: str, lessons: Lessons, since: str = "") -> list[Kept]:
+    """Those made after the run `since` began that bear on these labels, oldest first."""
+    rows = await jobs.fetch(database, "corrections", tenant=tenant, since=since)
+    # "Other" means none of one list's labels, and says nothing about another list.
+    names = {name.casefold() for name in lessons.names} - {other_label(lessons.labels).casefold()}
+    scheme = _scheme(lessons)
+    found = ((row["scheme"], _read(row)) for row in rows)
+    return await to_thread(
+        list, (one for made, one in found if made == scheme or one.label.casefold() in names)
+    )
 
 
-async def find_edits(
-    database: Database, tenant: str, output: Sequence[Example]
-) -> tuple[str, list[Change]] | None:
-    """The job that wrote these rows, and the rows whose label is not the one that it gave them.
-
-    A later job on the same file has those labels too, but from a person. So sources count as well.
-    """
-    keyed = await to_thread(lambda: [(key(one.text), one) for one in output])
-    found = []
-    for run_id in await _likely_jobs(database, tenant, keyed):
-        stored = _Stored()
-        async for rows in jobs.pages(database, run_id):
-            stored.add(rows)
-        if comparison := await to_thread(_compare, keyed, stored):
-            found.append((run_id, *comparison))
-    if not found:
-        return None
-    run_id, _, changes = min(found, key=lambda candidate: candidate[1])
-    return run_id, changes
+def as_examples(kept: Collection[Kept], texts: Iterable[str]) -> list[Example]:
+    """One whose text has been pruned gets it back if it is among `texts`. It blocks."""
+    pruned = {one.id for one in kept if one.text is None}
+    again = {found: text for text in texts if (found := key(text)) in pruned} if pruned else {}
+    return [
+        Example(text, one.label, one.severity, "person", corrected=True)
+        for one in kept
+        if (text := one.text or again.get(one.id))
+    ]
 
 
-def settle(edited: Example, old: Verdict, lessons: Lessons) -> Example:
-    """The correction that an edited row amounts to."""
-    severity = lessons.regrade(old, edited.label) if edited.severity == old.severity else edited.severity
-    return Example(edited.text, edited.label, severity, "person", corrected=True)
+async def latest(database: Database, tenant: str) -> list[Kept]:
+    """The last correction of each text, under any list of labels."""
+    rows = await jobs.fetch(database, "corrections", tenant=tenant, since="")
+    return await to_thread(lambda: list({row["text_key"]: _read(row) for row in rows}.values()))
 
 
-async def _likely_jobs(database: Database, tenant: str, keyed: Keyed) -> list[str]:
-    """Of the jobs that have most of a sample of the texts, those that agree best on their labels."""
-    probes = [(text, key(one.label)) for text, one in keyed[:: max(1, len(keyed) // PROBES)]]
+async def delete(database: Database, tenant: str, keys: Iterable[str]) -> None:
+    async def work(sql: Sql, page: list[str]) -> None:
+        for text_key in page:
+            if await sql("delete_corrections", tenant=tenant, text_key=text_key):
+                await sql("delete_corrected_text", tenant=tenant, text_key=text_key)
+                await sql("outdate_jobs", tenant=tenant, text_key=text_key)
 
-    async def probe(sql: Sql, run_id: str) -> list[bool]:
-        rows = [(label, await sql("job_first_label", run_id=run_id, text_key=text)) for text, label in probes]
-        return [found[0]["first_label_key"] == label for label, found in rows if found]
-
-    agreeing = Counter[str]()
-    for job in await jobs.fetch(database, "finished_jobs", tenant=tenant, limit=RECENT_JOBS):
-        matches = await database.read(partial(probe, run_id=job["id"]))
-        if len(matches) > len(probes) / 2:
-            agreeing[job["id"]] = sum(matches)
-    return [run_id for run_id, _ in agreeing.most_common(CANDIDATES)]
+    keys = list(keys)
+    for start in range(0, len(keys), jobs.PAGE):
+        await database.write(partial(work, page=keys[start : start + jobs.PAGE]))
 
 
-def _compare(keyed: Keyed, stored: _Stored) -> tuple[int, list[Change]] | None:
-    """How many rows are not as the job has them, and the corrections. None if another job wrote them."""
-    given = Counter((text, key(one.label)) for text, one in keyed)
-    unlike, changes, alike = 0, [], Counter[bool]()
-    for text, one in keyed:
-        if not (verdicts := stored.verdicts.get(text)):
-            unlike += 1
-            continue
-        label = key(one.label)
-        old = Verdict(**orjson.loads(verdicts.get(label) or next(iter(verdicts.values()))))
-        had, rows = stored.counts[text, label], sum(stored.counts[text, first] for first in verdicts)
-        unlike += (old.label, old.source) != (one.label, one.source)
-        taken_back = one.source == old.source == "person" and key(old.label) != label
-        if taken_back or had < min(given[text, label], rows):
-            changes.append((one, old))
-        elif "person" not in (one.source, old.source):
-            alike[_same_opinion(one, old)] += 1
-    return None if alike[False] > alike[True] else (unlike, changes)
-
-
-def _same_opinion(one: Example, old: Verdict) -> bool:
-    close = one.confidence is None or abs(one.confidence - old.confidence) < ROUNDING
-    return close and one.source == old.source
+def _read(row: Row) -> Kept:
+    return Kept(row["text_key"], row["text"] and row["text"].decode(), *orjson.loads(row["body"]))
 
 
 def _scheme(lessons: Lessons) -> str:

@@ -4,28 +4,25 @@ from asyncio import to_thread
 from collections import Counter
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from pathlib import Path
 
 import orjson
 
-from headwaiter.batch import corrections
-from headwaiter.batch.estimate import estimate
+from headwaiter.batch import corrections, edits, stored
+from headwaiter.batch.asking.estimate import estimate
+from headwaiter.batch.destinations import File, check_destinations
 from headwaiter.batch.files import (
     Example,
     Label,
     Table,
-    Verdict,
-    check_destination,
     check_output,
+    output_header,
     read_examples,
     read_labels,
     read_table,
-    records,
 )
 from headwaiter.batch.files.columns import listing
 from headwaiter.batch.lessons import Lessons, vouch_for
-from headwaiter.batch.order import Estimate, Order, Settings, Upload, check_names, paths
-from headwaiter.batch.results import stored_lessons
+from headwaiter.batch.order import Estimate, Order, Settings, Upload
 from headwaiter.errors import BadInput
 from headwaiter.models import Model
 from headwaiter.storage import jobs
@@ -45,26 +42,22 @@ class Intake:
     settings: Settings
     lessons: Lessons
     max_cost: float | None
-    parts: list[bytes]
 
     def budget(self, spent: float = 0) -> float | None:
         """What the whole job may cost. Unless the order says, twice the estimate on top of what is spent."""
         cost = self.settings.estimate.cost_usd
         return self.max_cost or (spent + 2 * cost if cost else None)
 
-    def check_destinations(self, out: Path | None, report: Path | None, *inputs: object) -> None:
+    def check_destinations(self, out: File | None, report: File | None, *inputs: object) -> None:
         """Refuse now what could not be written once the job is paid for. It blocks."""
-        taken = paths(*inputs)
-        check_names(out, report)
+        check_destinations(out, report, *inputs)
         if out:
-            check_output(out, self.table, taken)
-        if report:
-            check_destination(report, [*taken, out] if out else taken)
+            check_output(out, self.table)
 
     async def earlier_job(self, database: Database) -> str | None:
         """The same order's job, unless it has ended and people have corrected rows since it began."""
         for job in await jobs.fetch(database, "same_job", fingerprint=self.fingerprint):
-            lessons = await stored_lessons(database, job["id"])
+            lessons = await stored.lessons(database, job["id"])
             if job["status"] != "done" or not await corrections.recall(
                 database, self.tenant, lessons, job["id"]
             ):
@@ -72,10 +65,16 @@ class Intake:
         return None
 
     async def store(self, sql: Sql, run_id: str) -> None:
-        documents = {"settings": orjson.dumps(self.settings), "lessons": orjson.dumps(self.lessons)}
-        await jobs.insert(
-            sql, run_id, self.parts, fingerprint=self.fingerprint, budget_usd=self.budget(), **documents
+        await sql(
+            "insert_job",
+            run_id=run_id,
+            fingerprint=self.fingerprint,
+            budget_usd=self.budget(),
+            settings=orjson.dumps(self.settings),
+            lessons=orjson.dumps(self.lessons),
+            heading=orjson.dumps(replace(self.table, blocks=())),
         )
+        await sql.insert("insert_job_blocks", [(run_id, *block) for block in enumerate(self.table.blocks, 1)])
 
 
 def _fingerprint(order: Order, owner: tuple[str, str], model: Model | None) -> str:
@@ -95,23 +94,17 @@ async def take_in(order: Order, database: Database, team: str, tenant: str, mode
         lessons = await _learn_from(order.examples, table.text_column, lessons, database, tenant)
     await to_thread(_check, model, order.max_cost)
     mark = await to_thread(_fingerprint, order, (team, tenant), model)
-    place = table.columns.index(table.text_column)
-    first_row = await to_thread(next, records(table, [Verdict("", 0)]))
     settings = Settings(
         name=order.file.name,
         rows=len(table),
-        column=order.column,
-        text_key=list(first_row)[place],
-        text_place=place,
-        sheet=order.sheet,
+        text_key=output_header(table)[table.columns.index(table.text_column)],
         model=model.name if model else None,
         by_name=model is None or model is Model.of(model.name),
         agreement=order.agreement,
         estimate=await to_thread(estimate, table, lessons, model) if model else Estimate(),
         seed=int.from_bytes((await to_thread(blake2b, order.file.data)).digest()[:4]),
     )
-    parts = await to_thread(jobs.compress, order.file.data)
-    return Intake(tenant, mark, table, model, settings, lessons, order.max_cost, parts)
+    return Intake(tenant, mark, table, model, settings, lessons, order.max_cost)
 
 
 async def _learn_from(
@@ -121,13 +114,14 @@ async def _learn_from(
     examples = await to_thread(read_examples, upload.data, upload.name, column=column)
     if not any(example.source for example in examples):
         return await to_thread(lambda: _add(lessons, (), vouch_for(examples), upload.name))
-    if found := await corrections.find_edits(database, tenant, examples):
+    if found := await edits.find_edits(database, tenant, examples):
         run_id, changes = found
-        earlier = await stored_lessons(database, run_id)
-        edits = await to_thread(lambda: [corrections.settle(*change, earlier) for change in changes])
-        lessons = await to_thread(_add, lessons, earlier.labels, [*earlier.examples, *edits], upload.name)
-        await database.write(lambda sql: corrections.keep(sql, tenant, lessons, edits))
-        return lessons
+        earlier = await stored.lessons(database, run_id)
+        fixes = await to_thread(lambda: [edits.as_correction(*change, earlier) for change in changes])
+        lessons = await to_thread(_add, lessons, earlier.labels, [*earlier.examples, *fixes], upload.name)
+        await database.write(lambda sql: corrections.keep(sql, tenant, run_id, lessons, fixes))
+        # The job recalls them. A copy among its examples could not be deleted.
+        return replace(lessons, examples=tuple(one for one in lessons.examples if not one.corrected))
     warning = (
         f"{upload.name} is the output of a job that is not in this database, so corrections cannot be told "
         "from its own labels. Its rows that are not marked for review serve as plain examples."

@@ -1,26 +1,29 @@
-"""A job from its stored input to its stored rows. Safe to call again after any interruption."""
+"""A job from its stored table to its stored verdicts. Safe to call again after any interruption."""
 
 import time
 from asyncio import to_thread
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
 import orjson
 
-from headwaiter.batch import advice, corrections, proposing
-from headwaiter.batch.consulting import Consultation
-from headwaiter.batch.files import Table, Verdict, records
-from headwaiter.batch.labelling import Embed, Outcome, complete, label_locally, open_texts
+from headwaiter.batch import corrections, stored
+from headwaiter.batch.asking.advice import advise
+from headwaiter.batch.asking.notebook import Note, Notebook
+from headwaiter.batch.asking.question import Ask
+from headwaiter.batch.files import Table, Verdict
+from headwaiter.batch.labelling.local import label_locally
+from headwaiter.batch.labelling.proposing import propose
+from headwaiter.batch.labelling.with_model import label_with_model
+from headwaiter.batch.labelling.worklist import Embed, Outcome, Worklist
 from headwaiter.batch.lessons import Lessons
-from headwaiter.batch.notebook import Note, Notebook
 from headwaiter.batch.order import Settings
-from headwaiter.batch.replies import Ask
 from headwaiter.batch.report import JobFacts
-from headwaiter.batch.results import stored_lessons, stored_table
 from headwaiter.errors import Unavailable
 from headwaiter.journal.journal import Journal
 from headwaiter.models import Model
@@ -45,24 +48,24 @@ class Work:
         """Returns how many rows need review."""
         journal, settings = self._journal, self._settings
         self._tell("reading", 0)
-        table = await stored_table(journal.database, journal.id, settings)
+        table = await stored.table(journal.database, journal.id)
         counts = await to_thread(lambda: Counter(table.texts()))
         embed = await to_thread(self._embedder)
         lessons = await self._lessons(counts, embed)
-        texts = await to_thread(open_texts, counts, lessons, settings.seed)
-        notebook = await self._notebook(list(counts), len(texts))
-        outcome = await self._label(texts, counts, lessons, notebook, embed)
-        await to_thread(complete, outcome, counts, lessons)
+        work = await to_thread(Worklist, counts, lessons, settings.seed, embed, self._tell)
+        notebook = await self._notebook(work)
+        outcome = await self._label(work, notebook)
+        await to_thread(work.complete, outcome)
         if self._model:
             self._tell("advising", 0)
-            await advice.advise(await to_thread(advice.sample, outcome.verdicts), self._ask, notebook)
+            await advise(outcome.verdicts, self._ask, notebook)
         await self._save(table, outcome.verdicts)
         doubtful = await to_thread(
             sum, (n for text, n in counts.items() if outcome.verdicts[text].needs_review)
         )
         # Nothing is awaited from here on, so the job's end is stored whole or not at all.
         facts = orjson.dumps(self._facts(lessons, outcome, notebook))
-        self._write("finish_job", facts=facts, unsound=outcome.unsound or None)
+        self._write("finish_job", facts=facts, afresh=outcome.unsound or None)
         self._write("drop_job_notes")
         self._tell("done", 1)
         return doubtful
@@ -83,44 +86,37 @@ class Work:
 
     async def _lessons(self, counts: Mapping[str, int], embed: Embed) -> Lessons:
         journal = self._journal
-        lessons = await stored_lessons(journal.database, journal.id)
+        lessons = await stored.lessons(journal.database, journal.id)
         if not lessons.labels:
             self._tell("proposing", 0)
-            sample = (await to_thread(open_texts, counts, lessons, self._settings.seed))[: proposing.SAMPLE]
-            labels = await to_thread(proposing.cluster, sample, await to_thread(embed, sample))
-            labels = await proposing.rename(labels, self._ask) if self._model else labels
-            lessons = Lessons(tuple(labels), proposed=True)
+            lessons = await propose(
+                counts, lessons, self._settings.seed, embed, self._ask if self._model else None
+            )
             self._write("set_job_lessons", lessons=orjson.dumps(lessons))
         journal.record(JobProgressed(progress={"labels": lessons.names}))
         fixed = await corrections.recall(journal.database, journal.state.started.tenant, lessons)
-        return await to_thread(lessons.including, fixed)
+        return await to_thread(lambda: lessons.including(corrections.as_examples(fixed, counts)))
 
-    async def _notebook(self, texts: Sequence[str], total: int) -> Notebook:
+    async def _notebook(self, work: Worklist) -> Notebook:
         journal = self._journal
-        notes = await jobs.notes(journal.database, journal.id)
-        numbers = count(len(notes))
+        notes = [note["body"] async for note in jobs.each(journal.database, "job_notes", journal.id)]
+        numbers = count(len(notes) + 1)
 
         def store(note: Note) -> None:
             # In the transaction of the call's charge: what was paid for is never lost.
             self._write("insert_job_note", number=next(numbers), body=orjson.dumps(note))
             if "answers" in note:
-                self._tell("labelling", len(notebook.answers) / total)
+                self._tell("labelling", len(notebook.answers) / len(work.texts))
 
-        notebook = await to_thread(Notebook, texts, map(orjson.loads, notes), store)
+        notebook = await to_thread(Notebook, list(work.counts), map(orjson.loads, notes), store)
         return notebook
 
-    async def _label(
-        self, texts: list[str], counts: Mapping[str, int], lessons: Lessons, notebook: Notebook, embed: Embed
-    ) -> Outcome:
-        if not texts:
+    async def _label(self, work: Worklist, notebook: Notebook) -> Outcome:
+        if not work.texts:
             return Outcome()
         if not self._model:
-            return await label_locally(texts, lessons, embed, self._tell)
-        consultation = await to_thread(Consultation, texts, counts, lessons, notebook)
-        settings = self._settings
-        return await consultation.label(
-            self._model, self._ask, embed, self._tell, settings.agreement, settings.seed
-        )
+            return await label_locally(work)
+        return await label_with_model(work, self._model, self._ask, notebook, self._settings.agreement)
 
     async def _save(self, table: Table, verdicts: Mapping[str, Verdict]) -> None:
         rows = _stored_rows(self._journal.id, table, verdicts)
@@ -136,7 +132,7 @@ class Work:
             cascade = replace(cascade, saved_usd=saved)
         proposed = ["The labels were proposed by clustering the rows."] * lessons.proposed
         return JobFacts(
-            labels=lessons.labels,
+            labels=tuple(replace(label, examples=()) for label in lessons.labels),
             model=self._settings.model,
             model_calls=usage.model_calls,
             input_tokens=usage.input_tokens,
@@ -157,21 +153,13 @@ class Work:
 
 
 def _stored_rows(run_id: str, table: Table, verdicts: Mapping[str, Verdict]) -> Iterator[tuple[Any, ...]]:
-    shown = records(table, (verdicts[text] for text in table.texts()))
-    for number, (text, record) in enumerate(zip(table.texts(), shown, strict=True), 1):
+    @lru_cache(maxsize=2_000)
+    def columns(text: str) -> tuple[Any, ...]:
         verdict = verdicts[text]
         label = corrections.key(verdict.label)
-        cells = orjson.dumps(dict(islice(record.items(), len(table.columns))))
-        yield (
-            run_id,
-            number,
-            corrections.key(text),
-            label,
-            label,
-            int(verdict.needs_review),
-            orjson.dumps(verdict),
-            cells,
-        )
+        return corrections.key(text), label, label, int(verdict.needs_review), orjson.dumps(verdict)
+
+    return ((run_id, number, *columns(text)) for number, text in enumerate(table.texts(), 1))
 
 
 def _no_meanings(texts: Sequence[str]) -> Vectors:

@@ -1,7 +1,8 @@
 """What people have told a job: its labels, examples of them, and corrections of earlier jobs."""
 
+import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
@@ -10,7 +11,7 @@ from headwaiter.batch.files import Example, Label, Severity, Verdict
 OTHER = "other"
 
 
-def plain(text: str) -> str:
+def folded(text: str) -> str:
     """What is left of a text when a spreadsheet has changed its line ends, or a person its case."""
     return " ".join(text.casefold().split())
 
@@ -47,12 +48,31 @@ class Lessons:
     def teaching(self) -> list[Example]:
         """One example a text. A later one outranks an earlier one."""
         listed = [Example(text, label.name) for label in self.labels for text in label.examples]
-        return list({plain(one.text): one for one in (*listed, *self.examples)}.values())
+        return list({folded(one.text): one for one in (*listed, *self.examples)}.values())
+
+    @property
+    def syllabus(self) -> list[Example]:
+        """The hints, then the examples most worth learning first: the latest of each label in turn."""
+        groups = defaultdict(list)
+        for example in reversed(self.teaching):
+            groups[example.label].append(example)
+        return [*self.hints, *in_turn(groups.values())]
+
+    def spelling(self, label: str) -> str | None:
+        """The label as the list spells it, if it is there."""
+        return next((name for name in self.names if name.casefold() == label.strip().casefold()), None)
 
     def settled(self, texts: Iterable[str]) -> dict[str, Example]:
         """A person's word on each of these texts that has one."""
-        known = {plain(example.text): example for example in self.examples if example.source == "person"}
-        return {text: example for text in texts if (example := known.get(plain(text)))}
+        known = {folded(example.text): example for example in self.examples if example.source == "person"}
+        return {text: example for text in texts if (example := known.get(folded(text)))}
+
+    def unsettled(self, texts: Collection[str], seed: int) -> list[str]:
+        """The texts that need a classifier, in random order."""
+        settled = self.settled(texts)
+        left = [text for text in texts if text and text not in settled]
+        random.Random(seed).shuffle(left)
+        return left
 
     def regrade(self, old: Verdict, label: str) -> Severity | None:
         """The severity of a row that is moved to `label`. One that came with its old label stays behind."""
@@ -76,5 +96,5 @@ def vouch_for(examples: Sequence[Example]) -> list[Example]:
     """Mark a file's examples as a person's word, except where the file gives one text two labels."""
     labels = defaultdict(set)
     for example in examples:
-        labels[plain(example.text)].add(example.label)
-    return [replace(one, source="person" if len(labels[plain(one.text)]) == 1 else None) for one in examples]
+        labels[folded(example.text)].add(example.label)
+    return [replace(one, source="person" if len(labels[folded(one.text)]) == 1 else None) for one in examples]

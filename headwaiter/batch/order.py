@@ -2,15 +2,17 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import orjson
 
+from headwaiter.batch.destinations import FORMATS as FORMATS
+from headwaiter.batch.destinations import File as File
+from headwaiter.batch.destinations import downloads as downloads
 from headwaiter.errors import BadInput
 from headwaiter.models import Model
 from headwaiter.protocol.inbox import Item, Kind
@@ -18,14 +20,6 @@ from headwaiter.protocol.state import RunStatus, Usage
 
 AGREEMENT = 0.98
 NO_MODEL = "none"
-FORMATS = {
-    "csv": "text/csv",
-    "tsv": "text/tab-separated-values",
-    "jsonl": "application/jsonl",
-    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-}
-
-File = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,42 +67,6 @@ def read_order(
     return Order(file=upload(file), **options)
 
 
-def paths(*inputs: object) -> list[Path]:
-    return [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
-
-
-def check_names(out: File | None, report: File | None) -> None:
-    if "-" in (str(out), str(report)):
-        raise BadInput("Results are written to files, not to standard output. Give a file's name.")
-    # Or a slip of the hand would put a page in place of a table.
-    if report and Path(report).suffix.lower() not in (".html", ".htm"):
-        raise BadInput(f"The report is a web page, and {report} is not named like one. End it in .html.")
-
-
-def downloads(out: File | None, report: File | None, *inputs: object) -> dict[str, Callable[[bytes], None]]:
-    """How to save what each of a job's routes returns. It blocks, and refuses a bad place now."""
-    from headwaiter.batch.files import check_destination
-
-    check_names(out, report)
-    routes = {"report": Path(report)} if report else {}
-    if out:
-        if (kind := Path(out).suffix[1:].lower()) not in FORMATS:
-            raise BadInput(
-                f"Cannot tell the format of {out} from its name. End it in .{', .'.join(FORMATS)}."
-            )
-        routes[f"output?format={kind}"] = Path(out)
-    for route, path in routes.items():
-        check_destination(path, paths(*inputs, *(other for key, other in routes.items() if key != route)))
-    return {route: partial(save, path) for route, path in routes.items()}
-
-
-def save(path: Path, data: bytes) -> None:
-    from headwaiter.batch.files import replacing
-
-    with replacing(path) as scratch:
-        scratch.write_bytes(data)
-
-
 @dataclass(frozen=True, slots=True)
 class Correction:
     row: int
@@ -133,11 +91,8 @@ class Settings:
 
     name: str
     rows: int
-    column: str | None
     text_key: str
-    text_place: int
-    """What the text is called, and where it stands, in a row of the output."""
-    sheet: str | None
+    """What the text is called in a row of the output."""
     model: str | None
     by_name: bool
     """The model's name is all that it takes to reach it."""

@@ -1,22 +1,28 @@
 """`headwaiter classify`: a table in, the labelled table and a report out."""
 
-from __future__ import annotations
-
+import itertools
+from asyncio import to_thread
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from rich import progress
 
-from headwaiter.cli.groups import Exit
-from headwaiter.cli.options import db_option, json_option
-
-if TYPE_CHECKING:
-    from headwaiter.batch.intake import Intake
-    from headwaiter.batch.order import Job, Order
-    from headwaiter.batch.results import Results
-    from headwaiter.runtime.runtime import Runtime
+from headwaiter.batch.destinations import save
+from headwaiter.batch.intake import Intake
+from headwaiter.batch.order import AGREEMENT, NO_MODEL, Job, Order, read_order
+from headwaiter.batch.report import render_terminal
+from headwaiter.batch.report.wording import dollars
+from headwaiter.batch.results import Results
+from headwaiter.cli.interrupts import run_command
+from headwaiter.cli.options import Exit, db_option, json_option
+from headwaiter.cli.screen import console, line, plain, print_json
+from headwaiter.models import Model
+from headwaiter.protocol.codec import to_json
+from headwaiter.protocol.events import JobProgressed
+from headwaiter.runtime.jobs import NoTeam
+from headwaiter.runtime.runtime import Runtime
 
 SAME_FORMAT = {".xlsx": ".xlsx", ".tsv": ".tsv", ".json": ".jsonl", ".jsonl": ".jsonl", ".ndjson": ".jsonl"}
 PATH: dict[str, Any] = {"type": click.Path(path_type=Path), "metavar": "FILE"}
@@ -49,7 +55,7 @@ class Destinations:
 @click.option(
     "--agreement",
     type=float,
-    default=0.98,
+    default=AGREEMENT,
     show_default=True,
     help="The share of rows that must get the model's own label. At 1 the model is asked about every row.",
 )
@@ -84,10 +90,6 @@ def command(
     Example:
       headwaiter classify feedback.csv --labels labels.yaml --model gpt-5-mini --max-cost 2
     """
-    from headwaiter.batch.order import NO_MODEL, read_order
-    from headwaiter.models import Model
-    from headwaiter.runtime.blocking import run_to_end
-
     stem = "input" if file == "-" else Path(file).stem
     out = out or _unused(stem, SAME_FORMAT.get(Path(file).suffix.lower(), ".csv"))
     proposal = None if labels or examples else out.parent / f"{stem}.labels.yaml"
@@ -98,7 +100,7 @@ def command(
     order = read_order(file, labels, examples, model=chosen, **options)
     destinations = Destinations(out, report or out.parent / f"{out.stem}.html", proposal)
     try:
-        status = run_to_end(_classify(order, destinations, (file, labels, examples), db, as_json))
+        status = run_command(_classify(order, destinations, (file, labels, examples), db, as_json))
     except KeyboardInterrupt:
         _say("Stopped. The same command goes on from here.")
         raise
@@ -107,18 +109,13 @@ def command(
 
 def _unused(stem: str, suffix: str) -> Path:
     """An earlier output may hold someone's corrections, so a name that nobody chose never replaces it."""
-    paths = (Path(f"{stem}.labelled{f'-{number}' * (number > 1)}{suffix}") for number in count(1))
+    paths = (Path(f"{stem}.labelled{f'-{number}' * (number > 1)}{suffix}") for number in itertools.count(1))
     return next(path for path in paths if not path.exists())
 
 
 async def _classify(
     order: Order, to: Destinations, inputs: tuple[object, ...], db: str | None, as_json: bool
 ) -> Exit:
-    from asyncio import to_thread
-
-    from headwaiter.runtime.jobs import NoTeam
-    from headwaiter.runtime.runtime import Runtime
-
     async with Runtime(NoTeam(), db, recover=False) as runtime:
         intake = await runtime.jobs.take_in(order)
         await to_thread(intake.check_destinations, to.out, to.report, *inputs)
@@ -144,16 +141,11 @@ def _estimate(intake: Intake) -> str:
     calls = f"{estimate.tokens:,} tokens in {estimate.calls:,} calls to {settings.model}"
     if estimate.cost_usd is None:
         return f"{found}\nEstimate: up to {calls}. Its price is unknown, so no budget applies: see --price."
-    cost, budget = _usd(estimate.cost_usd), _usd(intake.budget() or 0)
+    cost, budget = dollars(estimate.cost_usd), dollars(intake.budget() or 0)
     return f"{found}\nEstimate: up to {cost} for {calls}. Budget: {budget}."
 
 
 async def _watch(runtime: Runtime, job: Job) -> Job:
-    from rich import progress
-
-    from headwaiter.cli.screen import console
-    from headwaiter.protocol.events import JobProgressed
-
     screen = console(stderr=True)
     columns = (
         progress.TextColumn("{task.description:<10}"),
@@ -170,14 +162,12 @@ async def _watch(runtime: Runtime, job: Job) -> Job:
                 if news["stage"] != stage:  # Time left is judged by this stage's pace alone.
                     bar.reset(task, completed=news["done"], description=(stage := news["stage"]))
                 bar.update(
-                    task, completed=news["done"], cost=_usd(news["cost_usd"]) if news["cost_usd"] else ""
+                    task, completed=news["done"], cost=dollars(news["cost_usd"]) if news["cost_usd"] else ""
                 )
     return await runtime.jobs.wait(job.id)
 
 
 def _explain_stop(job: Job, as_json: bool) -> Exit:
-    from headwaiter.cli.screen import print_json
-
     if as_json:
         print_json(job)
     if job.status != "waiting":
@@ -185,7 +175,7 @@ def _explain_stop(job: Job, as_json: bool) -> Exit:
         return Exit.FAILED
     for item in job.inbox:
         if item.kind == "budget" and item.details["budget"] == "cost_usd":
-            spent, limit = _usd(item.details["spent"]), _usd(item.details["limit"])
+            spent, limit = dollars(item.details["spent"]), dollars(item.details["limit"])
             _say(f"Paused: {spent} is spent, and the next call could pass the budget of {limit}.")
             _say("Nothing is lost. Run the command again with a higher --max-cost to go on.")
         else:
@@ -194,13 +184,6 @@ def _explain_stop(job: Job, as_json: bool) -> Exit:
 
 
 async def _deliver(job: Job, results: Results, to: Destinations, as_json: bool) -> None:
-    from asyncio import to_thread
-
-    from headwaiter.batch.order import save
-    from headwaiter.batch.report import render_terminal
-    from headwaiter.cli.screen import console, line, print_json
-    from headwaiter.protocol.codec import to_json
-
     await results.write(to.out, to.report)
     if to.proposal:
         await to_thread(save, to.proposal, (await results.label_file()).encode())
@@ -216,11 +199,5 @@ async def _deliver(job: Job, results: Results, to: Destinations, as_json: bool) 
         screen.print(f"The proposed labels are in {line(to.proposal)}. Edit it, and run the command again.")
 
 
-def _usd(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
-
-
 def _say(message: str) -> None:
-    from headwaiter.cli.screen import plain
-
     click.echo(plain(message), err=True)

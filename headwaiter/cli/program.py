@@ -23,6 +23,7 @@ COMMANDS = {
     "inbox": ("inbox", "See and decide what waits for a person."),
     "runs": ("runs", "Look into, replay and delete runs."),
     "classify": ("classify", "Label the rows of a table, and report on them."),
+    "corrections": ("corrections", "List and delete the corrections that classify keeps."),
     "eval": ("eval", "Score a team on test cases."),
     "keys": ("keys", "Create, list and revoke a server's keys."),
     "copy": ("stored", "Copy one database into another."),

@@ -9,11 +9,11 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from headwaiter.batch.order import AGREEMENT, NO_MODEL, File, Job, Order, Settings, read_order
-from headwaiter.errors import Conflict, NotFound
+from headwaiter.batch.destinations import File
+from headwaiter.batch.order import AGREEMENT, NO_MODEL, Job, Order, Settings, read_order
+from headwaiter.errors import Conflict
 from headwaiter.journal.budget import Meter
 from headwaiter.journal.inbox import open_item
 from headwaiter.models import Gateway, Model, ModelUnavailable, Request
@@ -44,6 +44,40 @@ if TYPE_CHECKING:
 AT_ONCE = 2
 
 
+async def classify(
+    runtime: Runtime,
+    /,
+    file: File,
+    *,
+    labels: File | Sequence[str] | None = None,
+    examples: File | None = None,
+    model: str | Model | None = None,
+    column: str | None = None,
+    sheet: str | None = None,
+    out: File | None = None,
+    report: File | None = None,
+    agreement: float = AGREEMENT,
+    max_cost: float | None = None,
+    tenant: str = "default",
+) -> Job:
+    """Label a table, and return when the job has ended or waits. The same call again goes on with it."""
+    options = {
+        "model": model,
+        "column": column,
+        "sheet": sheet,
+        "agreement": agreement,
+        "max_cost": max_cost,
+    }
+    intake = await runtime.jobs.take_in(
+        await to_thread(read_order, file, labels, examples, **options), tenant
+    )
+    await to_thread(intake.check_destinations, out, report, file, labels, examples)
+    job = await runtime.jobs.wait((await runtime.jobs.go_on(intake) or await runtime.jobs.start(intake)).id)
+    if job.status is RunStatus.DONE:
+        await (await runtime.jobs.results(job.id)).write(out, report)
+    return job
+
+
 class Jobs:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -51,36 +85,8 @@ class Jobs:
         """The Model objects that callers brought, by job. They cannot be stored."""
         self._reading, self._working = Semaphore(AT_ONCE), Semaphore(AT_ONCE)
 
-    async def classify(
-        self,
-        file: File,
-        *,
-        labels: File | Sequence[str] | None = None,
-        examples: File | None = None,
-        model: str | Model | None = None,
-        column: str | None = None,
-        sheet: str | None = None,
-        out: File | None = None,
-        report: File | None = None,
-        agreement: float = AGREEMENT,
-        max_cost: float | None = None,
-        tenant: str = "default",
-    ) -> Job:
-        """Label a table, and return when the job has ended or waits. The same call again goes on with it."""
-        options = {
-            "model": model,
-            "column": column,
-            "sheet": sheet,
-            "agreement": agreement,
-            "max_cost": max_cost,
-        }
-        intake = await self.take_in(await to_thread(read_order, file, labels, examples, **options), tenant)
-        out, report = Path(out) if out else None, Path(report) if report else None
-        await to_thread(intake.check_destinations, out, report, file, labels, examples)
-        job = await self.wait((await self.go_on(intake) or await self.start(intake)).id)
-        if job.status is RunStatus.DONE:
-            await (await self.results(job.id)).write(out, report)
-        return job
+    async def classify(self, file: File, **options: Any) -> Job:
+        return await classify(self._runtime, file, **options)
 
     async def take_in(self, order: Order, tenant: str = "default") -> Intake:
         """Read an order and estimate its cost. Nothing is spent."""
@@ -117,7 +123,7 @@ class Jobs:
         if run.status is not RunStatus.DONE:
             self._remember(run_id, intake)
             budget = intake.budget(run.usage.cost_usd or 0)
-            await runtime.database.write(lambda sql: sql("set_job_budget", run_id=run_id, budget_usd=budget))
+            await jobs.change(runtime.database, "set_job_budget", run_id=run_id, budget_usd=budget)
             for item in run.inbox:
                 # Not as a person, whose retry would grant the whole budget afresh.
                 with suppress(Conflict):
@@ -198,9 +204,8 @@ class Jobs:
         return model
 
     async def _stored(self, job_id: str) -> tuple[Row, Settings]:
-        for row in await jobs.fetch(self._runtime.database, "job", run_id=job_id):
-            return row, decode(Settings, row["settings"])
-        raise NotFound(f"{job_id} is not a job. `headwaiter runs list` shows the ids.")
+        row = await jobs.one(self._runtime.database, "job", job_id)
+        return row, decode(Settings, row["settings"])
 
     async def _view(self, run: Run) -> Job:
         row, settings = await self._stored(run.id)

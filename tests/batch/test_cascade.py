@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from headwaiter.batch.cascade import audit_line
+from headwaiter.batch.labelling.cascade import audit_line
 from headwaiter.testing import fail
 from tests.batch.feedback import answer, asked_about, classify, comments, knows, rows_of, scripted, truth
 

@@ -37,6 +37,11 @@ DATE_NAMES = _names(
     "date, created, submitted, received, timestamp, time, day, at, datum, fecha, data, "
     "дата, 日期, 时间, 日付, 날짜"
 )
+# The whole name must say so: "customer rating" holds no customer.
+USER_NAME = re.compile(
+    r"(user|customer|client|member|account|author|reviewer|requester|contact|sender|e ?mail)"
+    r"( ?(id|name|e ?mail))?( ?address)?"
+)
 
 # Scripts written without spaces: two characters make about a word.
 WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W\d_][^\s\u3040-\u30ff\u3400-\u9fff]*")
@@ -44,21 +49,23 @@ PROSE_WORDS = 2.5  # on average; names, codes and categories have fewer
 CLEAR_LEAD = 2.5  # times as many words as the next column
 
 
-def plain(name: Any) -> str:
+def plain_name(name: Any) -> str:
     """A column's name without its spelling: `Review_Text ` and `reviewText` are both `review text`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", as_text(name)))
     return " ".join(re.sub(r"[_:.-]", " ", spaced).casefold().split())
 
 
 def mentions(column: str, names: Iterable[str]) -> bool:
-    words = plain(column)
+    words = plain_name(column)
     return any(name in (words.split() if name.isascii() else words) for name in names)
 
 
 def find_column(columns: Sequence[str], *names: str) -> str | None:
     """The column with the first of these names that is there."""
-    by_name = {plain(column): column for column in reversed(columns)}
-    return next(filter(None, (name if name in columns else by_name.get(plain(name)) for name in names)), None)
+    by_name = {plain_name(column): column for column in reversed(columns)}
+    return next(
+        filter(None, (name if name in columns else by_name.get(plain_name(name)) for name in names)), None
+    )
 
 
 def listing(names: Iterable[str]) -> str:
@@ -86,10 +93,10 @@ def pick_text_column(samples: Samples, name: str, wanted: str | None) -> str:
     words = {column: _mean_words(cells) for column, cells in samples.items()}
     main = [column for column in samples if not mentions(column, SECONDARY)]
     tests: list[Callable[[str], bool]] = [
-        lambda column: plain(column) in TEXT_NAMES and words[column] >= PROSE_WORDS,
+        lambda column: plain_name(column) in TEXT_NAMES and words[column] >= PROSE_WORDS,
         lambda column: column in main and mentions(column, TEXT_NAMES) and words[column] >= PROSE_WORDS,
-        lambda column: plain(column) in TEXT_NAMES and words[column] > 0,
-        lambda column: plain(column) in TEXT_NAMES and not samples[column],
+        lambda column: plain_name(column) in TEXT_NAMES and words[column] > 0,
+        lambda column: plain_name(column) in TEXT_NAMES and not samples[column],
         lambda column: column in main and mentions(column, WEAK_TEXT_NAMES) and words[column] >= PROSE_WORDS,
         lambda column: words[column] >= PROSE_WORDS or len(samples) == 1,
         lambda column: words[column] > 0 and sum(map(bool, words.values())) == 1,
@@ -105,7 +112,7 @@ def pick_text_column(samples: Samples, name: str, wanted: str | None) -> str:
 
 def _leads(ranked: Sequence[str], words: Mapping[str, float]) -> bool:
     # Length cannot choose between "comment" and "feedback": both say that they are the text.
-    return plain(ranked[1]) not in TEXT_NAMES and words[ranked[0]] >= CLEAR_LEAD * words[ranked[1]]
+    return plain_name(ranked[1]) not in TEXT_NAMES and words[ranked[0]] >= CLEAR_LEAD * words[ranked[1]]
 
 
 def _mean_words(cells: Sequence[Any]) -> float:
@@ -128,6 +135,6 @@ def pick_date_column(samples: Samples) -> str | None:
     def rank(column: str) -> int:
         if mentions(column, ("birth", "dob", "due", "signup", "joined", "updated", "closed", "resolved")):
             return 3
-        return 0 if plain(column) in DATE_NAMES else 1 if mentions(column, DATE_NAMES) else 2
+        return 0 if plain_name(column) in DATE_NAMES else 1 if mentions(column, DATE_NAMES) else 2
 
     return min(filter(holds_dates, samples), key=rank, default=None)

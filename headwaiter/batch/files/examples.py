@@ -9,7 +9,7 @@ from headwaiter.batch.files.columns import (
     find_column,
     listing,
     pick_text_column,
-    plain,
+    plain_name,
 )
 from headwaiter.batch.files.grid import Grid
 from headwaiter.batch.files.labels import check_label_count, label_name, read_severity
@@ -20,7 +20,7 @@ from headwaiter.errors import BadInput
 
 def read_examples(data: bytes, name: str, *, column: str | None = None) -> list[Example]:
     """`column` is the text column to prefer, if the file has it. Rows with no text or label are left out."""
-    grid = read_grid(data, name, (*TEXT_NAMES, "label", "category", plain(column or "text")))
+    grid = read_grid(data, name, (*TEXT_NAMES, "label", "category", plain_name(column or "text")))
     ours = is_output(grid)
     text_column, label_column = _pick_columns(grid, column)
     severity_column = find_column(grid.columns, "severity") or ""
@@ -37,8 +37,8 @@ def read_examples(data: bytes, name: str, *, column: str | None = None) -> list[
         label = spellings.setdefault(label.casefold(), label)
         check_label_count(len(spellings), name)
         severity = read_severity(cells.get(severity_column), where)
-        source = next((source for source in SOURCES if ours and source == plain(cells["source"])), None)
-        doubtful = ours and plain(cells["needs_review"]) == "true"
+        source = next((source for source in SOURCES if ours and source == plain_name(cells["source"])), None)
+        doubtful = ours and plain_name(cells["needs_review"]) == "true"
         confidence = _number(cells.get("confidence", "")) if ours else None
         examples.append(Example(text, label, severity, source, doubtful, confidence))
     if not examples:
@@ -57,7 +57,7 @@ def _pick_columns(grid: Grid, preferred: str | None) -> tuple[str, str]:
     # Data sets that number their labels often spell them out in a second column.
     spelled_out = () if is_output(grid) else ("label text", "label name")
     label = find_column(grid.columns, *spelled_out, "label")
-    likely = [column for column in grid.columns if plain(column) in LABEL_NAMES]
+    likely = [column for column in grid.columns if plain_name(column) in LABEL_NAMES]
     label = label or (likely[0] if len(likely) == 1 else None)
     taken = ADDED_COLUMNS if is_output(grid) else (label, find_column(grid.columns, "severity"))
     rest = {column: cells for column, cells in grid.samples.items() if column not in taken}

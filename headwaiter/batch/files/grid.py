@@ -1,19 +1,19 @@
 """Rows under a header, whatever file they came from."""
 
-import pickle
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from headwaiter.batch.files.blocks import BLOCK_ROWS, pack, unpacked
 from headwaiter.batch.files.cells import NUMBER, Row, as_text, is_filled
-from headwaiter.batch.files.columns import TEXT_NAMES, mentions, plain, unique
+from headwaiter.batch.files.columns import TEXT_NAMES, mentions, plain_name, unique
 from headwaiter.batch.files.dates import read_day
 from headwaiter.errors import BadInput
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 5_000
-BLOCK_ROWS = 500
+# More than the largest CSV can fill. JSON whose records each have other keys would make far more.
+MAX_CELLS = 100_000_000
 SAMPLE_CELLS = 200
 HEAD_ROWS = 60
 
@@ -21,7 +21,7 @@ Numbered = tuple[int, Row]  # with its line or row number in the file
 
 
 class Grid:
-    """Holds rows in compressed blocks: as Python objects, their cells would take twenty times the room."""
+    """A table while it is read, with a sample of each column by which to tell what it holds."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -30,7 +30,7 @@ class Grid:
         self.notes: list[str] = []
         self.count = 0
         self.from_spreadsheet = False
-        self._blocks: list[bytes] = []
+        self.blocks: list[bytes] = []
 
     def fill(self, header: Row, rows: Iterable[Row]) -> None:
         """`header` is read last, since JSON names its columns as it goes."""
@@ -39,37 +39,37 @@ class Grid:
         while block := list(islice(rows, BLOCK_ROWS)):
             self.count += len(block)
             width = max(len(header), *map(len, block))
-            self._check_size(width)
+            check_size(self.name, self.count, width)
             samples += [[] for _ in range(width - len(samples))]
             for index, sample in enumerate(samples):
                 if len(sample) < SAMPLE_CELLS:
                     cells = (row[index] for row in block if index < len(row))
                     sample += islice(filter(is_filled, cells), SAMPLE_CELLS - len(sample))
-            self._blocks.append(zlib.compress(pickle.dumps(block), 1))
+            self.blocks.append(pack(block))
         names = [as_text(cell).strip() for cell in header] + [""] * (len(samples) - len(header))
         while samples and not names[-1] and not samples[-1]:
             del names[-1], samples[-1]
         self.columns = unique(name or f"column_{number}" for number, name in enumerate(names, 1))
         self.samples = dict(zip(self.columns, samples, strict=False))
 
-    def _check_size(self, width: int) -> None:
-        if self.count > MAX_ROWS:
-            raise BadInput(
-                f"{self.name} is over the limit of {MAX_ROWS:,} rows. Split it into smaller files."
-            )
-        if width > MAX_COLUMNS:
-            raise BadInput(f"{self.name} is over the limit of {MAX_COLUMNS:,} columns. Leave some out.")
-
     def rows(self) -> Iterator[Row]:
-        width = len(self.columns)
-        for block in self._blocks:
-            for row in pickle.loads(zlib.decompress(block)):
-                yield row if len(row) == width else row[:width] + [None] * (width - len(row))
+        return unpacked(self.blocks, len(self.columns))
+
+
+def check_size(name: str, rows: int = 0, columns: int = 0) -> None:
+    if rows > MAX_ROWS:
+        raise BadInput(f"{name} is over the limit of {MAX_ROWS:,} rows. Split it into smaller files.")
+    if columns > MAX_COLUMNS:
+        raise BadInput(f"{name} is over the limit of {MAX_COLUMNS:,} columns. Leave some out.")
+    if rows * columns > MAX_CELLS:
+        raise BadInput(
+            f"{name} is over the limit of {MAX_CELLS:,} cells. Leave some columns out, or split it."
+        )
 
 
 def is_known(cell: Any, known: Sequence[str]) -> bool:
     """Whether this cell is a column name that we expect."""
-    return isinstance(cell, str) and len(cell) < 500 and plain(cell) in known
+    return isinstance(cell, str) and len(cell) < 500 and plain_name(cell) in known
 
 
 def split_header(

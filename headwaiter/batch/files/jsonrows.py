@@ -1,30 +1,23 @@
 """JSON and JSON Lines, a record at a time."""
 
-import json
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
-from typing import IO, Any
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
 
+from headwaiter.batch.files.blocks import BLOCK_ROWS, pack, unpacked
 from headwaiter.batch.files.cells import Row
-from headwaiter.batch.files.columns import TEXT_NAMES, listing, plain
-from headwaiter.batch.files.grid import Grid
+from headwaiter.batch.files.columns import TEXT_NAMES, listing, plain_name
+from headwaiter.batch.files.grid import Grid, check_size
+from headwaiter.batch.files.jsonscan import Scanner
 from headwaiter.batch.files.source import Text
 from headwaiter.errors import BadInput
 
-MAX_DEPTH = 100
-CHUNK = 2**16
+# So many objects deep, a list may still be the table.
+WRAPPER_DEPTH = 4
 LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"(\\.|[^"\\])*+"\s*(,|\]\s*$)')
-GAP = re.compile(r"(?:[\s,]+|//[^\r\n]*[\r\n])*+")
-# Left where an export cut a text in the middle of an emoji. No encoding can write one.
-HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
-
-# orjson cannot stop at the end of a value, and would round a twenty-digit id.
-DECODER = json.JSONDecoder(
-    strict=False,
-    parse_int=lambda digits: int(digits) if len(digits) < 20 and abs(int(digits)) < 2**63 else digits,
-    parse_constant=lambda _: None,
-)
+# pandas saves a table by its columns: {"id": {"0": 7, "1": 8}, "text": {"0": "Slow", "1": "Fine"}}.
+NUMBERED_CELLS = re.compile(r'\{\s*"\d+"\s*:\s*+(?!\{)')
 
 
 def read_json(text: Text, name: str) -> Grid:
@@ -34,134 +27,85 @@ def read_json(text: Text, name: str) -> Grid:
     def row(record: Any) -> Row:
         if isinstance(record, list):
             raise BadInput(f'{name} holds lists. Make each row an object, such as {{"text": "..."}}.')
-        record = _checked(record if isinstance(record, dict) else {"text": record}, name)
+        record = record if isinstance(record, dict) else {"text": record}
         header.extend(key for key in record if key not in known)
         known.update(record)
         return [record.get(key) for key in header]
 
     grid = Grid(name)
-    grid.fill(header, map(row, _unwrapped(_values(text.open(newline=None), name), grid)))
+    records = _unwrapped(Scanner(text, name), grid) or Scanner(text, name).values()
+    grid.fill(header, map(row, records))
     return grid
 
 
-def _unwrapped(values: Iterator[Any], grid: Grid) -> Iterator[Any]:
-    """APIs answer with one object around their records: {"count": 2, "reviews": [...]}."""
-    first = list(islice(values, 2))
-    if len(first) != 1 or not isinstance(first[0], dict):
-        return chain(first, values)
-    whole = first[0]
-    if records := _from_columns(whole):
-        return records
-    lists = _record_lists(whole)
+class _Items:
+    """A list inside the outermost object. It may be the whole table, so it is held as a table's rows are."""
+
+    def __init__(self, items: Iterator[Any], name: str) -> None:
+        self.count = 0
+        self._blocks = []
+        while block := [[item] for item in islice(items, BLOCK_ROWS)]:
+            self.count += len(block)
+            check_size(name, rows=self.count)
+            self._blocks.append(pack(block))
+        self.first = next(iter(self), None)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (item for (item,) in unpacked(self._blocks, 1))
+
+
+def _unwrapped(scanner: Scanner, grid: Grid) -> Iterable[Any] | None:
+    """The records, if one object is around them all, as APIs answer: {"count": 2, "reviews": [...]}."""
+    in_list = scanner.take("[")
+    if scanner.peek() != "{":
+        return None
+    fields: dict[str, Any] = {}
+    lists: list[tuple[str, _Items]] = []
+    for depth, key, value in _walk(scanner):
+        if depth == 1:
+            fields[key] = value
+        if isinstance(value, _Items) and _could_be_records(key, value):
+            lists.append((key, value))
+        check_size(grid.name, columns=max(len(fields), len(lists)))
+    if (in_list and not scanner.take("]")) or scanner.peek():
+        return None
+    if _are_columns(fields.values()):
+        return (dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True))
     # A lone record may hold lists of its own, such as tags. They have no text, and it has.
-    if not lists or (_has_text(whole) and not any(_has_text(items[0]) for _, items in lists)):
-        return iter(first)
+    if not lists or (_has_text(fields) and not any(_has_text(items.first) for _, items in lists)):
+        return None
     if len(lists) > 1:
         raise BadInput(f"{grid.name} holds several lists: {listing(key for key, _ in lists)}. Save only one.")
     grid.notes.append(f"The rows are those under {listing([lists[0][0]])}.")
-    return iter(lists[0][1])
+    return lists[0][1]
+
+
+def _walk(scanner: Scanner, depth: int = 1) -> Iterator[tuple[int, str, Any]]:
+    """The depth, key and value of each field of an object. An inner object is None, and its fields follow."""
+    for key in scanner.fields():
+        if scanner.peek() == "[":
+            yield depth, key, _Items(scanner.items(), scanner.name)
+        elif depth == 1 and scanner.sees(NUMBERED_CELLS):
+            yield depth, key, _Items((scanner.value() for _ in scanner.fields()), scanner.name)
+        elif scanner.peek() == "{" and depth < WRAPPER_DEPTH:
+            yield depth, key, None
+            yield from _walk(scanner, depth + 1)
+        else:
+            yield depth, key, scanner.value()
+
+
+def _could_be_records(key: str, items: _Items) -> bool:
+    return items.count > 0 and (isinstance(items.first, dict) or plain_name(key) in TEXT_NAMES)
+
+
+def _are_columns(values: Iterable[Any]) -> bool:
+    lengths = {
+        value.count if isinstance(value, _Items) and not isinstance(value.first, dict) else 0
+        for value in values
+    }
+    return len(lengths) == 1 and 0 not in lengths
 
 
 def _has_text(record: Any) -> bool:
     fields = record.items() if isinstance(record, dict) else [("text", record)]
-    return any(plain(key) in TEXT_NAMES and isinstance(value, str) for key, value in fields)
-
-
-def _from_columns(whole: dict[str, Any]) -> Iterator[dict[str, Any]] | None:
-    """pandas saves a table by its columns: {"id": {"0": 7, "1": 8}, "text": {"0": "Slow", "1": "Fine"}}."""
-    columns = [
-        list(cells.values()) if isinstance(cells, dict) and all(map(str.isdecimal, cells)) else cells
-        for cells in whole.values()
-    ]
-    if not all(isinstance(cells, list) and cells and not isinstance(cells[0], dict) for cells in columns):
-        return None
-    if len({len(cells) for cells in columns}) != 1:
-        return None
-    return (dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True))
-
-
-def _record_lists(wrapper: dict[str, Any], depth: int = 3) -> list[tuple[str, list[Any]]]:
-    found = []
-    for key, value in wrapper.items():
-        if isinstance(value, dict) and depth:
-            found += _record_lists(value, depth - 1)
-        elif isinstance(value, list) and value and (isinstance(value[0], dict) or plain(key) in TEXT_NAMES):
-            found.append((key, value))
-    return found
-
-
-def _checked(value: Any, name: str, depth: int = 0) -> Any:
-    if depth > MAX_DEPTH:
-        raise _too_deep(name)
-    match value:
-        case str() if not value.isascii():
-            return HALF_CHARACTER.sub("\ufffd", value)
-        case dict():
-            return {_checked(key, name): _checked(item, name, depth + 1) for key, item in value.items()}
-        case list():
-            return [_checked(item, name, depth + 1) for item in value]
-    return value
-
-
-def _too_deep(name: str) -> BadInput:
-    return BadInput(f"{name} is nested over {MAX_DEPTH} levels deep. Flatten its records.")
-
-
-def _values(stream: IO[str], name: str) -> Iterator[Any]:
-    """The items of a top-level array, or else the top-level values."""
-    scanner = _Scanner(stream, name)
-    in_array = scanner.take("[")
-    while scanner.peek() not in ("", "]"):
-        yield scanner.value()
-    if in_array and not scanner.take("]"):
-        raise scanner.error("the file ends before its list does")
-    if scanner.peek():
-        raise scanner.error("there is more after the end of the list")
-
-
-class _Scanner:
-    """A window on a stream of JSON, which grows until the next value fits in."""
-
-    def __init__(self, stream: IO[str], name: str) -> None:
-        self.stream, self.name = stream, name
-        self.window, self.at, self.lines_behind = "", 0, 0
-
-    def _read_more(self) -> bool:
-        if more := self.stream.read(max(CHUNK, 3 * (len(self.window) - self.at))):
-            self.lines_behind += self.window.count("\n", 0, self.at)
-            self.window, self.at = self.window[self.at :] + more, 0
-        return bool(more)
-
-    def peek(self) -> str:
-        while True:
-            if gap := GAP.match(self.window, self.at):
-                self.at = gap.end()
-            if self.at < len(self.window) or not self._read_more():
-                return self.window[self.at : self.at + 1]
-
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
-        self.at += found
-        return found
-
-    def value(self) -> Any:
-        while True:
-            try:
-                value, end = DECODER.raw_decode(self.window, self.at)
-            except RecursionError:
-                raise _too_deep(self.name) from None
-            except json.JSONDecodeError as error:
-                if not self._read_more():
-                    self.at = error.pos
-                    raise self.error(error.msg.removesuffix(" at").lower()) from error
-            else:
-                # A number at the window's edge may go on beyond it.
-                if end + 2 < len(self.window) or not self._read_more():
-                    self.at = end
-                    return value
-
-    def error(self, problem: str) -> BadInput:
-        line = self.lines_behind + self.window.count("\n", 0, self.at) + 1
-        return BadInput(
-            f"{self.name}, line {line}: not valid JSON ({problem}). Correct it, or export it again."
-        )
+    return any(plain_name(key) in TEXT_NAMES and isinstance(value, str) for key, value in fields)

@@ -7,10 +7,11 @@ from pathlib import PurePath
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import YAMLError
 
 from headwaiter.batch.files.cells import tidy
-from headwaiter.batch.files.columns import LABEL_NAMES, find_column, listing, plain
+from headwaiter.batch.files.columns import LABEL_NAMES, find_column, listing, plain_name
 from headwaiter.batch.files.shapes import SEVERITIES, Label, Severity
 from headwaiter.batch.files.source import decode
 from headwaiter.batch.files.table import ZIP, read_grid
@@ -18,6 +19,7 @@ from headwaiter.errors import BadInput
 
 MAX_LABELS = 1_000
 MAX_NAME = 200
+MAX_DEPTH = 20
 MAX_FILE_BYTES = 2 * 2**20
 FIELDS = ("name", "description", "examples", "severity")
 ALIASES = {"label": "name", "example": "examples"}
@@ -35,11 +37,16 @@ def read_labels(data: bytes, name: str) -> list[Label]:
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{name} is over 2 MB, too large for a label file. Give examples with --examples.")
     labels: dict[str, Label] = {}
+    size = 0
     for fields in _entries(_load(data, name), name):
         label = _label(fields, name)
         if labels.setdefault(label.name.casefold(), label) != label:
             raise BadInput(f'{name} has the label "{label.name}" twice. Merge the two, or rename one.')
         check_label_count(len(labels), name)
+        if (size := size + len(label.description) + sum(map(len, label.examples))) > MAX_FILE_BYTES:
+            raise BadInput(
+                f"{name} is over 2 MB once its aliases are written out. Give examples with --examples."
+            )
     if not labels:
         raise BadInput(f"{name} has no labels. Write one name a line.")
     return list(labels.values())
@@ -75,7 +82,7 @@ def label_name(cell: Any, where: str) -> str:
 
 
 def read_severity(cell: Any, where: str) -> Severity | None:
-    word = plain(cell)
+    word = plain_name(cell)
     if word in NO_SEVERITY:
         return None
     if word not in SEVERITIES:
@@ -116,9 +123,13 @@ def _load_yaml(text: str, name: str) -> Any:
     # The base loader keeps every value a string, so labels such as "no" and "007" stay as written.
     yaml = YAML(typ="base", pure=True)
     yaml.allow_duplicate_keys = False
-    yaml.max_depth = 20
+    yaml.max_depth = MAX_DEPTH
     try:
         return yaml.load(text)
+    except MaxDepthExceededError:
+        raise BadInput(
+            f"{name} is nested over {MAX_DEPTH} levels deep. Check that it is the right file."
+        ) from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = " ".join(str(getattr(error, "problem", None) or error).split())[:120]
@@ -130,7 +141,7 @@ def _load_yaml(text: str, name: str) -> Any:
 
 def _entries(loaded: Any, name: str) -> Iterator[dict[str, Any]]:
     """Each label's fields, from a mapping by name or from a list; either may stand under `labels`."""
-    if isinstance(loaded, dict) and [plain(key) for key in loaded] == ["labels"]:
+    if isinstance(loaded, dict) and [plain_name(key) for key in loaded] == ["labels"]:
         (loaded,) = loaded.values()
     items = [loaded] if isinstance(loaded, dict | str) else loaded
     for item in items:
@@ -149,7 +160,7 @@ def _entries(loaded: Any, name: str) -> Iterator[dict[str, Any]]:
 
 
 def _field(key: Any) -> str:
-    return ALIASES.get(plain(key), plain(key))
+    return ALIASES.get(plain_name(key), plain_name(key))
 
 
 def _label(entry: dict[str, Any], file: str) -> Label:

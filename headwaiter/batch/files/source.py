@@ -14,6 +14,7 @@ MAX_BYTES = 200 * 2**20
 
 # Below this the detector is guessing, as with a file that was joined from two encodings.
 MIN_CONFIDENCE = 0.005
+# Around a table that was copied from a chat.
 CODE_FENCE = re.compile(rb"\s*+```\w*+[ \t]*+[\r\n]++(.*[\r\n])```\s*+", re.DOTALL)
 
 

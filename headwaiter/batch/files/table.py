@@ -1,10 +1,12 @@
 """A file of any supported kind as a table with a text column."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
+from headwaiter.batch.files.blocks import unpacked
 from headwaiter.batch.files.cells import Row, tidy
-from headwaiter.batch.files.columns import TEXT_NAMES, pick_date_column, pick_text_column, plain
+from headwaiter.batch.files.columns import TEXT_NAMES, pick_date_column, pick_text_column, plain_name
 from headwaiter.batch.files.dates import Readings, read_day
 from headwaiter.batch.files.delimited import read_delimited
 from headwaiter.batch.files.grid import Grid
@@ -24,31 +26,33 @@ OTHER_FORMATS = {
 }
 
 
+@dataclass(frozen=True, slots=True)
 class Table:
-    """Rows that can be gone through again and again, from any thread."""
+    """Rows that can be gone through again and again, from any thread. A job stores it as it is."""
 
-    def __init__(self, grid: Grid, text_column: str) -> None:
-        self.name = grid.name
-        self.columns = grid.columns
-        self.text_column = text_column
-        self.date_column = pick_date_column(grid.samples)
-        self.from_spreadsheet = grid.from_spreadsheet
-        self._grid = grid
-        self.notes = tuple(grid.notes)  # sentences for the user on how the file was read
-        if blank := sum(not text for text in self.texts()):
-            self.notes += (f'Rows with nothing in "{text_column}": {blank:,}.',)
+    name: str
+    count: int
+    columns: tuple[str, ...]
+    text_column: str
+    date_column: str | None
+    from_spreadsheet: bool
+    notes: tuple[str, ...]
+    """Sentences for the user on how the file was read."""
+    blocks: tuple[bytes, ...] = field(repr=False)
 
     def __len__(self) -> int:
-        return self._grid.count
+        return self.count
 
     def rows(self) -> Iterator[Row]:
         """Every row as it was read, with one cell a column."""
-        return self._grid.rows()
+        return unpacked(self.blocks, len(self.columns))
+
+    def text(self, row: Row) -> str:
+        """Stripped, and "" where the row has none."""
+        return tidy(row[self.columns.index(self.text_column)])
 
     def texts(self) -> Iterator[str]:
-        """Every row's text, stripped; "" where it has none."""
-        index = self.columns.index(self.text_column)
-        return (tidy(row[index]) for row in self.rows())
+        return map(self.text, self.rows())
 
     def days(self) -> Iterator[Readings]:
         """What every row's date could mean; no day at all without a date column."""
@@ -60,14 +64,26 @@ class Table:
 
 def read_table(data: bytes, name: str, *, column: str | None = None, sheet: str | None = None) -> Table:
     """`name` is for messages, and its extension is a hint at the format."""
-    grid = read_grid(data, name, (*TEXT_NAMES, plain(column)) if column else TEXT_NAMES, sheet)
+    grid = read_grid(data, name, (*TEXT_NAMES, plain_name(column)) if column else TEXT_NAMES, sheet)
     added = ADDED_COLUMNS if column is None and is_output(grid) else ()
     text_column = pick_text_column(
         {key: cells for key, cells in grid.samples.items() if key not in added}, name, column
     )
     if not grid.samples[text_column]:
         raise BadInput(f'The column "{text_column}" of {name} is empty. Name another with --column.')
-    return Table(grid, text_column)
+    table = Table(
+        name=name,
+        count=grid.count,
+        columns=grid.columns,
+        text_column=text_column,
+        date_column=pick_date_column(grid.samples),
+        from_spreadsheet=grid.from_spreadsheet,
+        notes=tuple(grid.notes),
+        blocks=tuple(grid.blocks),
+    )
+    if blank := sum(not text for text in table.texts()):
+        return replace(table, notes=(*table.notes, f'Rows with nothing in "{text_column}": {blank:,}.'))
+    return table
 
 
 def is_output(grid: Grid) -> bool:

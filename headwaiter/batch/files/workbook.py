@@ -25,6 +25,8 @@ from headwaiter.errors import BadInput
 
 MAX_UNPACKED_BYTES = 2**30
 MAX_CELLS = 50_000_000
+# Past so many cells, at least one in a hundred must be filled.
+MAX_SPARSE_CELLS = 2_000_000
 FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,10})["'][^<>]*+(?<!/)>""")
 
 
@@ -124,19 +126,21 @@ def _check_size(data: bytes, name: str) -> None:
 
 def _check_extent(xml: IO[bytes], name: str) -> None:
     """calamine lays out the whole rectangle, so one stray cell far away would take all memory."""
-    width = height = 0
-    tail = b""
-    while chunk := xml.read(2**18):
-        if cells := FILLED_CELL.findall(tail + chunk):
+    width = height = filled = 0
+    rest = b""
+    while width * height <= MAX_CELLS and (chunk := xml.read(2**18)):
+        whole, end, rest = (rest[-1000:] + chunk).rpartition(b">")
+        if cells := FILLED_CELL.findall(whole + end):
             letters, numbers = zip(*cells, strict=True)
             width = max(width, *map(_column_number, set(letters)))
             height = max(height, *map(int, set(numbers)))
-        if width * height > MAX_CELLS:
-            raise BadInput(
-                f"{name} has a sheet that spans {height:,} rows by {width:,} columns; the limit is "
-                f"{MAX_CELLS:,} cells. Delete stray cells outside the table, or save it as CSV."
-            )
-        tail = chunk[-1000:]
+            filled += len(cells)
+    if width * height > min(MAX_CELLS, max(MAX_SPARSE_CELLS, 100 * filled)):
+        raise BadInput(
+            f"{name} has a sheet that spans {height:,} rows by {width:,} columns; the limit is {MAX_CELLS:,} "
+            f"cells, or {MAX_SPARSE_CELLS:,} if nearly all are blank. "
+            "Delete stray cells outside the table, or save it as CSV."
+        )
 
 
 def _column_number(letters: bytes) -> int:

@@ -50,8 +50,6 @@ def change(moved: Change) -> str:
 
 def cascade(taken: Cascade) -> str:
     saving = f", which saved about {dollars(taken.saved_usd)}" if taken.saved_usd else ""
-    if not taken.rows:
-        return "The local classifier took no rows from the model."
     bound = int(taken.bound * 1000 + 1e-9) / 1000  # a lower bound is rounded down
     return (
         f"The local classifier took {count(taken.rows, 'row')} from the model{saving}. An audit puts "

@@ -7,6 +7,8 @@ CREATE TABLE jobs (
     budget_usd DOUBLE PRECISION,
     settings BYTEA NOT NULL,
     lessons BYTEA NOT NULL,
+    -- All that is known of its table, but for the rows.
+    heading BYTEA NOT NULL,
     -- Set once every row is stored.
     facts BYTEA,
     -- Made from the rows. A correction clears it, and counts as a revision.
@@ -15,8 +17,8 @@ CREATE TABLE jobs (
 );
 CREATE INDEX jobs_by_fingerprint ON jobs (fingerprint, run_id);
 
--- The input, as it was given, in compressed parts.
-CREATE TABLE job_parts (
+-- The table's rows, in compressed blocks.
+CREATE TABLE job_blocks (
     run_id TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
     number INTEGER NOT NULL,
     body BYTEA NOT NULL,
@@ -31,7 +33,7 @@ CREATE TABLE job_notes (
     PRIMARY KEY (run_id, number)
 );
 
--- Texts and labels are looked up by their hashes.
+-- Each row's verdict. Texts and labels are looked up by their hashes.
 CREATE TABLE job_rows (
     run_id TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
     number INTEGER NOT NULL,
@@ -41,7 +43,6 @@ CREATE TABLE job_rows (
     first_label_key TEXT NOT NULL,
     needs_review INTEGER NOT NULL,
     verdict BYTEA NOT NULL,
-    cells BYTEA NOT NULL,
     PRIMARY KEY (run_id, number)
 );
 CREATE INDEX job_rows_by_text ON job_rows (run_id, text_key);
@@ -56,5 +57,15 @@ CREATE TABLE corrections (
     -- Sorts by time, as runs' ids do.
     id TEXT NOT NULL,
     body BYTEA NOT NULL,
-    PRIMARY KEY (tenant, scheme, text_key)
+    PRIMARY KEY (tenant, text_key, scheme)
 );
+
+-- A customer's words, so they do not.
+CREATE TABLE corrected_texts (
+    tenant TEXT NOT NULL,
+    text_key TEXT NOT NULL,
+    run_id TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+    body BYTEA NOT NULL,
+    PRIMARY KEY (tenant, text_key)
+);
+CREATE INDEX corrected_texts_by_run ON corrected_texts (run_id);

@@ -1,6 +1,6 @@
 -- name: insert_job
-INSERT INTO jobs (run_id, fingerprint, budget_usd, settings, lessons)
-VALUES (:run_id, :fingerprint, :budget_usd, :settings, :lessons)
+INSERT INTO jobs (run_id, fingerprint, budget_usd, settings, lessons, heading)
+VALUES (:run_id, :fingerprint, :budget_usd, :settings, :lessons, :heading)
 
 -- name: job
 SELECT budget_usd, settings, facts IS NOT NULL AS finished,
@@ -9,6 +9,9 @@ FROM jobs WHERE run_id = :run_id
 
 -- name: job_lessons
 SELECT lessons FROM jobs WHERE run_id = :run_id
+
+-- name: job_heading
+SELECT heading FROM jobs WHERE run_id = :run_id
 
 -- name: job_summary
 SELECT facts, summary, revision FROM jobs WHERE run_id = :run_id
@@ -19,10 +22,23 @@ WHERE fingerprint = :fingerprint AND status NOT IN ('failed', 'cancelled')
   AND (status <> 'done' OR facts IS NOT NULL)
 ORDER BY jobs.run_id DESC LIMIT 1
 
--- name: finished_jobs
-SELECT runs.id FROM jobs JOIN runs ON runs.id = jobs.run_id
-WHERE tenant = :tenant AND facts IS NOT NULL
-ORDER BY jobs.run_id DESC LIMIT :limit
+-- name: tenant_jobs
+SELECT runs.id, tenant, facts IS NOT NULL AS finished FROM jobs JOIN runs ON runs.id = jobs.run_id
+WHERE tenant = :tenant
+  AND team = :team -- if team
+  AND facts IS NOT NULL -- if finished
+ORDER BY jobs.run_id DESC
+LIMIT :limit -- if limit
+
+-- name: delete_job
+DELETE FROM runs WHERE id = :run_id
+
+-- name: outdate_jobs
+-- The same order must not be given these jobs' results again.
+UPDATE jobs SET fingerprint = ''
+WHERE facts IS NOT NULL AND fingerprint <> ''
+  AND EXISTS (SELECT 1 FROM job_rows WHERE run_id = jobs.run_id AND text_key = :text_key)
+  AND EXISTS (SELECT 1 FROM runs WHERE id = jobs.run_id AND tenant = :tenant)
 
 -- name: set_job_budget
 UPDATE jobs SET budget_usd = :budget_usd WHERE run_id = :run_id
@@ -32,41 +48,45 @@ UPDATE jobs SET lessons = :lessons WHERE run_id = :run_id
 
 -- name: finish_job
 UPDATE jobs SET facts = :facts
-    , fingerprint = '' -- if unsound
+    , fingerprint = '' -- if afresh
 WHERE run_id = :run_id
 
 -- name: set_job_summary
 UPDATE jobs SET summary = :summary WHERE run_id = :run_id AND revision = :revision
 
 -- name: revise_job
+-- It also locks the job, so it comes first in a change to its rows.
 UPDATE jobs SET summary = NULL, revision = revision + 1 WHERE run_id = :run_id
+RETURNING facts
+    , lessons -- if lessons
 
--- name: insert_job_parts
-INSERT INTO job_parts (run_id, number, body) VALUES (:run_id, :number, :body)
+-- name: insert_job_blocks
+INSERT INTO job_blocks (run_id, number, body) VALUES (:run_id, :number, :body)
 
--- name: job_part
-SELECT body FROM job_parts WHERE run_id = :run_id AND number = :number
+-- name: job_blocks
+SELECT number, body FROM job_blocks WHERE run_id = :run_id AND number > :after ORDER BY number LIMIT :limit
+
+-- name: set_job_block
+UPDATE job_blocks SET body = :body WHERE run_id = :run_id AND number = :number
 
 -- name: insert_job_note
 INSERT INTO job_notes (run_id, number, body) VALUES (:run_id, :number, :body) ON CONFLICT DO NOTHING
 
 -- name: job_notes
-SELECT body FROM job_notes WHERE run_id = :run_id AND number >= :start ORDER BY number LIMIT :limit
+SELECT number, body FROM job_notes WHERE run_id = :run_id AND number > :after ORDER BY number LIMIT :limit
 
 -- name: drop_job_notes
 DELETE FROM job_notes WHERE run_id = :run_id
 
 -- name: insert_job_rows
-INSERT INTO job_rows (run_id, number, text_key, label_key, first_label_key, needs_review, verdict, cells)
-VALUES (:run_id, :number, :text_key, :label_key, :first_label_key, :needs_review, :verdict, :cells)
+INSERT INTO job_rows (run_id, number, text_key, label_key, first_label_key, needs_review, verdict)
+VALUES (:run_id, :number, :text_key, :label_key, :first_label_key, :needs_review, :verdict)
 ON CONFLICT (run_id, number) DO UPDATE
 SET label_key = excluded.label_key, first_label_key = excluded.first_label_key,
     needs_review = excluded.needs_review, verdict = excluded.verdict
 
 -- name: job_rows
-SELECT number, text_key, first_label_key, verdict
-    , cells -- if cells
-FROM job_rows
+SELECT number, text_key, first_label_key, verdict FROM job_rows
 WHERE run_id = :run_id AND number > :after
   AND needs_review = 1 -- if doubtful
   AND needs_review = 0 -- if accepted
@@ -80,10 +100,25 @@ SELECT first_label_key FROM job_rows WHERE run_id = :run_id AND text_key = :text
 UPDATE job_rows SET label_key = :label_key, needs_review = 0, verdict = :verdict
 WHERE run_id = :run_id AND text_key = :text_key
 
+-- name: empty_job_row
+UPDATE job_rows SET text_key = '', needs_review = 0, verdict = :verdict WHERE run_id = :run_id AND number = :number
+
 -- name: keep_corrections
 INSERT INTO corrections (tenant, scheme, text_key, id, body) VALUES (:tenant, :scheme, :text_key, :id, :body)
-ON CONFLICT (tenant, scheme, text_key) DO UPDATE SET id = excluded.id, body = excluded.body
+ON CONFLICT (tenant, text_key, scheme) DO UPDATE SET id = excluded.id, body = excluded.body
 WHERE corrections.body <> excluded.body
 
+-- name: keep_corrected_texts
+INSERT INTO corrected_texts (tenant, text_key, run_id, body) VALUES (:tenant, :text_key, :run_id, :body)
+ON CONFLICT (tenant, text_key) DO UPDATE SET run_id = excluded.run_id WHERE corrected_texts.run_id < excluded.run_id
+
 -- name: corrections
-SELECT scheme, id, body FROM corrections WHERE tenant = :tenant ORDER BY id
+SELECT scheme, text_key, corrections.body, corrected_texts.body AS text
+FROM corrections LEFT JOIN corrected_texts USING (tenant, text_key)
+WHERE tenant = :tenant AND id > :since ORDER BY id
+
+-- name: delete_corrections
+DELETE FROM corrections WHERE tenant = :tenant AND text_key = :text_key RETURNING id
+
+-- name: delete_corrected_text
+DELETE FROM corrected_texts WHERE tenant = :tenant AND text_key = :text_key

@@ -50,6 +50,7 @@ def test_a_label_in_full_reads_the_same_in_each_layout(saved, name):
     ("saved", "message"),
     [
         ("", "no labels"),
+        (f"a: &x {'long ' * 1000}\n" + "".join(f"b{n}: *x\n" for n in range(500)), "once its aliases"),
         ("bug, praise, other", "one name a line"),
         ("bug: Broken\nbug: Wrong\n", "line 2.*duplicate"),
         ("bug: Broken\nBug: Wrong\n", '"Bug" twice'),
@@ -58,7 +59,7 @@ def test_a_label_in_full_reads_the_same_in_each_layout(saved, name):
         ("bug:\n  severity: urgent\n", '"urgent" is not a severity'),
         ("bug:\n\tdescription: Broken\n", "line 2.*Indent with spaces"),
         ("- description: Broken\n  severity: low\n", "no name"),
-        ("[" * 500, "not valid YAML"),
+        ("[" * 500, "nested over 20 levels"),
         ("\n".join(f"- label {number}" for number in range(1001)), "1,000 labels"),
     ],
     ids=lambda value: value[:30],

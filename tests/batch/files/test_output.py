@@ -5,6 +5,7 @@ from datetime import date
 
 import pytest
 
+from headwaiter.batch.destinations import check_destinations
 from headwaiter.batch.files import Example, Verdict, check_output, read_examples, read_table, write_output
 from headwaiter.errors import BadInput, Unavailable
 
@@ -96,7 +97,7 @@ def test_the_input_is_never_the_output_by_any_name(tmp_path):
     (tmp_path / "hard.csv").hardlink_to(source)
     for name in ("in.csv", "soft.csv", "hard.csv"):
         with pytest.raises(BadInput, match="would replace"):
-            check_output(tmp_path / name, table_of("Slow"), [source])
+            check_destinations(tmp_path / name, None, source)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,7 @@ def test_the_input_is_never_the_output_by_any_name(tmp_path):
 )
 def test_a_place_that_cannot_be_written_is_refused_up_front(tmp_path, name, message):
     with pytest.raises(BadInput, match=message):
-        check_output(tmp_path / name, table_of("Slow"))
+        check_destinations(tmp_path / name, None)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.jsonl"])

@@ -37,6 +37,8 @@ SAVED = {
     "json": json.dumps(OBJECTS, indent=2),
     "json lines": "\n".join(map(json.dumps, OBJECTS)),
     "json by columns": json.dumps({"id": {"0": "007", "1": "008"}, "comment": dict(enumerate(TEXTS))}),
+    "json by lists": json.dumps({"id": ["007", "008"], "comment": TEXTS}),
+    "json page in a list": json.dumps([{"errors": [], "page": {"size": 2}, "items": OBJECTS}], indent=2),
     "wrapped json": json.dumps({"message": "ok", "data": {"items": OBJECTS}}),
 }
 
@@ -147,6 +149,9 @@ def test_two_text_columns_are_listed_and_either_can_be_named():
         ('{"text": "a"}\n' * 9000 + '{"text": b}', "in.jsonl", "line 9001: not valid JSON"),
         ('{"a": [{"text": "x"}], "b": [{"text": "y"}]}', "in.json", 'several lists: "a", "b"'),
         ('{"text": "a", "b":' + "[" * 150 + "]" * 150 + "}", "in.json", "nested over 100"),
+        ('{"reviews": [{"text": "a"},\n{"text": "b"}]', "in.json", "line 2: not valid JSON"),
+        ('{"reviews" [{"text": "a"}]}', "in.json", "and a colon"),
+        ('{"text": "a"}\n{"text": "' + "a" * 10**7 + '"}', "in.jsonl", "line 2: a record is over the limit"),
         ("[" * 100_000, "in.json", "nested over 100"),
         ("text" + ",c" * 5000 + "\nhello\n", "in.csv", "5,000 columns"),
         ("a\n" * 1_000_001, "in.txt", "1,000,000 rows"),
@@ -160,6 +165,11 @@ def test_two_text_columns_are_listed_and_either_can_be_named():
 def test_a_file_that_cannot_be_read_safely_is_refused_with_the_cause(saved, name, message):
     with pytest.raises(BadInput, match=message):
         read(saved, name)
+
+
+def test_a_table_that_is_both_wide_and_long_is_refused():
+    with pytest.raises(BadInput, match="100,000,000 cells"):
+        read("text" + ",c" * 4999 + "\n" + "hello\n" * 20_001)
 
 
 def test_a_missing_or_oversized_file_is_refused(tmp_path):
@@ -178,10 +188,11 @@ def test_json_keeps_its_types_late_keys_and_long_ids():
     assert list(table.rows()) == [["a", "123456789012345678901", None], ["b", None, [1, {"x": True}]]]
 
 
-def test_json_larger_than_one_read_is_complete():
+@pytest.mark.parametrize("around", ["%s", '{"count": 4000, "data": {"reviews": %s}, "next": null}'])
+def test_json_larger_than_one_read_is_complete(around):
     texts = [f"comment {number} " + "x" * (200_000 if number == 7 else number % 90) for number in range(4000)]
     saved = json.dumps([{"n": number, "text": text} for number, text in enumerate(texts)])
-    assert list(read(saved, "in.json").texts()) == [text.strip() for text in texts]
+    assert list(read(around % saved, "in.json").texts()) == [text.strip() for text in texts]
 
 
 def test_a_workbook_keeps_its_types_and_skips_its_title(workbook):
@@ -208,9 +219,10 @@ def test_the_sheet_is_chosen_only_where_that_is_clear(workbook):
         read(clear, "in.xlsx", sheet="July")
 
 
-def test_a_stray_cell_far_from_the_table_is_refused_before_it_takes_the_memory(workbook):
-    saved = workbook(Data={0: ["text"], 1: ["Slow"], 999_999: [None] * 51 + ["x"]})
-    with pytest.raises(BadInput, match="1,000,000 rows by 52 columns"):
+@pytest.mark.parametrize("width", [3, 52])
+def test_a_stray_cell_far_from_the_table_is_refused_before_it_takes_the_memory(workbook, width):
+    saved = workbook(Data={0: ["text"], 1: ["Slow"], 999_999: [None] * (width - 1) + ["x"]})
+    with pytest.raises(BadInput, match=f"1,000,000 rows by {width} columns"):
         read(saved, "in.xlsx")
 
 
@@ -236,3 +248,21 @@ def test_rows_are_not_all_held_as_objects():
         tracemalloc.stop()
     assert len(table) == 40_000
     assert held < len(saved)
+
+
+def test_json_in_one_object_takes_no_more_memory_than_a_bare_list():
+    def peak(whole):
+        saved = json.dumps(whole).encode()
+        tracemalloc.start()
+        try:
+            assert len(read(saved, "in.json")) == len(texts)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    texts = [f"Comment number {n} is here 😡" for n in range(8_000)]
+    records = [{"text": text} for text in texts]
+    read(CSV)  # loads the detector's tables
+    most = 1.3 * peak(records)
+    assert peak({"reviews": records}) < most
+    assert peak({"text": dict(enumerate(texts))}) < most

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
-from headwaiter.batch.student import POOL, Opinions, Student
+from headwaiter.batch.labelling.student import POOL, Opinions, Student
 from headwaiter.text.calibration import Floats, Indices
 from headwaiter.text.classifier import blocks
 from headwaiter.text.embedder import Vectors

@@ -2,33 +2,24 @@
 
 import math
 import re
+from asyncio import to_thread
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from headwaiter.batch.cues import gives_orders
+from headwaiter.batch.asking.cues import gives_orders
+from headwaiter.batch.asking.question import Ask, Question, array, listed, put, text_up_to
 from headwaiter.batch.files import Label
-from headwaiter.batch.replies import (
-    THINKING_TOKENS,
-    Ask,
-    array,
-    listed,
-    prompt,
-    read_object,
-    record,
-    say,
-    text_up_to,
-)
-from headwaiter.models import ModelError, Request, Shape
+from headwaiter.batch.labelling.worklist import Embed
+from headwaiter.batch.lessons import Lessons
+from headwaiter.models import ModelError, Shape, prompt, record
 from headwaiter.text.classifier import SPELLINGS, Likeness
-from headwaiter.text.embedder import Vectors
 from headwaiter.text.features import UNSPACED, slices
 
-SYSTEM = prompt("themes")
 SAMPLE = 2_000
 MOST_LABELS = 12
 # With no more than these, the proposed examples stay too few to pass for evidence of accuracy.
@@ -36,13 +27,23 @@ EXAMPLES = 4
 LONGEST_EXAMPLE = 200
 LONGEST_NAME = 60
 _THEME = record(id={"type": "integer"}, label=text_up_to(LONGEST_NAME), description=text_up_to(240))
-THEMES = Shape("themes", "A label for each group.", record(groups=array(_THEME, MOST_LABELS)))
+_REPLY = Shape("themes", "A label for each group.", record(groups=array(_THEME, MOST_LABELS)))
+THEMES = Question(prompt(__package__, "themes"), _REPLY, answer_tokens=1_000)
 _WORDS = re.compile(rf"([{UNSPACED}]+)|([^\W\d_{UNSPACED}]+(?:['’][a-z]+)?)")
-_FILLER = frozenset(prompt("filler").split())
+_FILLER = frozenset(prompt(__package__, "filler").split())
 
 
-def cluster(texts: Sequence[str], vectors: Vectors) -> list[Label]:
+async def propose(
+    texts: Collection[str], lessons: Lessons, seed: int, embed: Embed, ask: Ask | None
+) -> Lessons:
+    sample = (await to_thread(lessons.unsettled, texts, seed))[:SAMPLE]
+    labels = await to_thread(_cluster, sample, embed)
+    return Lessons(tuple(await _rename(labels, ask) if ask else labels), proposed=True)
+
+
+def _cluster(texts: Sequence[str], embed: Embed) -> list[Label]:
     """A label for each group of like texts, largest first, named by its key phrases. It blocks."""
+    vectors = embed(texts)
     likeness = Likeness(texts, vectors, SPELLINGS[0]).of(texts, vectors)
     groups = np.ones(len(texts), dtype=np.intp)
     if len(texts) > 1:
@@ -62,7 +63,7 @@ def cluster(texts: Sequence[str], vectors: Vectors) -> list[Label]:
     return _merge(labels)
 
 
-async def rename(labels: Sequence[Label], ask: Ask) -> list[Label]:
+async def _rename(labels: Sequence[Label], ask: Ask) -> list[Label]:
     """The model's names for the clusters. One that it does not name keeps its key phrases."""
     groups = [
         {
@@ -73,10 +74,10 @@ async def rename(labels: Sequence[Label], ask: Ask) -> list[Label]:
         for number, label in enumerate(labels, 1)
     ]
     try:
-        reply = await ask(Request(SYSTEM, say(groups=groups), (), THEMES, THINKING_TOKENS + 1_000))
+        said = await put(ask, THEMES.about(groups=groups)) or {}
     except ModelError:
         return list(labels)
-    named = {str(group.get("id")): group for group in listed(read_object(reply), "groups", dict)}
+    named = {str(group.get("id")): group for group in listed(said, "groups", dict)}
     renamed = []
     for number, label in enumerate(labels, 1):
         match named.get(str(number)):

@@ -9,25 +9,14 @@ from typing import Any
 
 import orjson
 
-from headwaiter.batch.cues import LONGEST_TEXT, gives_orders
+from headwaiter.batch.asking.cues import LONGEST_TEXT, gives_orders
+from headwaiter.batch.asking.notebook import Answer
+from headwaiter.batch.asking.question import TEXT, Question, array, listed, text_up_to
 from headwaiter.batch.files import SEVERITIES, Example, Label
 from headwaiter.batch.lessons import in_turn, other_label
-from headwaiter.batch.notebook import Answer
-from headwaiter.batch.replies import (
-    TEXT,
-    THINKING_TOKENS,
-    array,
-    listed,
-    prompt,
-    read_object,
-    record,
-    say,
-    text_up_to,
-)
-from headwaiter.models import Model, Request, Shape, estimate_tokens
-from headwaiter.protocol.replies import Reply
+from headwaiter.models import Model, Request, Shape, estimate_tokens, prompt, record
 
-SYSTEM = Template(prompt("labels"))
+SYSTEM = Template(prompt(__package__, "labels"))
 MOST_ROWS = 50
 MOST_TOKENS = 3_000
 ANSWER_TOKENS = 40
@@ -75,17 +64,15 @@ class Packer:
 
     def request(self, pack: Sequence[str]) -> Request:
         rows = [{"id": number, "text": text[:LONGEST_TEXT]} for number, text in enumerate(pack, 1)]
-        cap = THINKING_TOKENS + 2 * ANSWER_TOKENS * len(pack)
-        return Request(
-            self._system + self._show_examples(pack), say(rows=rows), (), self._shape(len(pack)), cap
-        )
+        system = self._system + self._show_examples(pack)
+        return Question(system, self._shape(len(pack)), 2 * ANSWER_TOKENS * len(pack)).about(rows=rows)
 
-    def read(self, pack: Sequence[str], reply: Reply, turn: int) -> dict[str, Answer]:
+    def read(self, pack: Sequence[str], said: dict[str, Any], turn: int) -> dict[str, Answer]:
         """Rows are matched by id. One that is missing, off the list or given two labels has no answer."""
         texts = {str(number): text for number, text in enumerate(pack, 1)}
         answers: dict[str, Answer] = {}
         disputed = set()
-        for row in listed(read_object(reply), "rows", dict):
+        for row in listed(said, "rows", dict):
             text = texts.get(str(row.get("id")))
             answer = self._answer(row, text, turn) if text else None
             if text and answer and answers.setdefault(text, answer).label != answer.label:

@@ -1,36 +1,24 @@
 """What to do about each label, as the model sees it from a sample of the label's rows."""
 
+from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
-from headwaiter.batch.asking import run_errands
-from headwaiter.batch.cues import gives_orders
+from headwaiter.batch.asking.cues import gives_orders
+from headwaiter.batch.asking.notebook import Notebook
+from headwaiter.batch.asking.question import Ask, Question, array, listed, put, run_errands, text_up_to
 from headwaiter.batch.files import Verdict
-from headwaiter.batch.notebook import Notebook
-from headwaiter.batch.replies import (
-    THINKING_TOKENS,
-    Ask,
-    array,
-    listed,
-    prompt,
-    read_object,
-    record,
-    say,
-    text_up_to,
-)
 from headwaiter.batch.report import Advice
-from headwaiter.models import ContentRefused, ContextTooLong, Request, Shape
+from headwaiter.models import Shape, prompt, record
 
-SYSTEM = prompt("actions")
-ACTIONS = Shape(
-    "actions", "What to do about it.", record(summary=text_up_to(400), actions=array(text_up_to(240), 3))
-)
+_REPLY = record(summary=text_up_to(400), actions=array(text_up_to(240), 3))
+ACTIONS = Question(prompt(__package__, "actions"), Shape("actions", "What to do about it.", _REPLY))
 FEWEST_ROWS, MOST_ROWS = 5, 25
 LONGEST_ROW = 400
 
 
-def sample(verdicts: Mapping[str, Verdict]) -> dict[str, list[str]]:
+def _sample(verdicts: Mapping[str, Verdict]) -> dict[str, list[str]]:
     """For each label, texts from all over the file, with the critical ones first. It blocks."""
     groups = defaultdict(list)
     for text, verdict in verdicts.items():
@@ -45,15 +33,12 @@ def sample(verdicts: Mapping[str, Verdict]) -> dict[str, list[str]]:
     return samples
 
 
-async def advise(samples: Mapping[str, list[str]], ask: Ask, notebook: Notebook) -> None:
+async def advise(verdicts: Mapping[str, Verdict], ask: Ask, notebook: Notebook) -> None:
+    samples = await to_thread(_sample, verdicts)
+
     async def about(label: str) -> None:
         rows = [text[:LONGEST_ROW] for text in samples[label]]
-        try:
-            said = read_object(
-                await ask(Request(SYSTEM, say(label=label, rows=rows), (), ACTIONS, THINKING_TOKENS))
-            )
-        except (ContentRefused, ContextTooLong):
-            said = {}
+        said = await put(ask, ACTIONS.about(label=label, rows=rows)) or {}
         summary = said.get("summary")
         actions = tuple(listed(said, "actions", str))
         notebook.add_advice(label, Advice(summary if isinstance(summary, str) else "", actions))

@@ -1,28 +1,38 @@
-"""The local classifier that learns from people: it labels alone, or gives the model a second opinion."""
+"""Labelling with no model, by a classifier that learns from people. With one, it gives a second opinion."""
 
-from collections import defaultdict
+from asyncio import to_thread
 from collections.abc import Sequence
-from itertools import islice
 
 import numpy as np
 
 from headwaiter.batch.files import SEVERITIES, Example, Verdict
-from headwaiter.batch.lessons import Lessons, in_turn
+from headwaiter.batch.labelling.worklist import Outcome, Worklist
+from headwaiter.batch.lessons import Lessons
 from headwaiter.text.calibration import MIN_CHECKS
-from headwaiter.text.classifier import MAX_EXAMPLES, Classifier
+from headwaiter.text.classifier import MAX_EXAMPLES, Classifier, blocks
 from headwaiter.text.embedder import Vectors
 
 
-def syllabus(lessons: Lessons) -> list[Example]:
-    """The hints, then as many examples as can be learnt: the latest of each label in turn."""
-    groups = defaultdict(list)
-    for example in reversed(lessons.teaching):
-        groups[example.label].append(example)
-    return [*lessons.hints, *islice(in_turn(groups.values()), MAX_EXAMPLES)]
+async def label_locally(work: Worklist) -> Outcome:
+    classifier = await learn_examples(work)
+    outcome = Outcome({}, classifier.method, classifier.warnings)
+    for block in blocks(len(work.texts)):
+        work.tell("labelling", block.start / len(work.texts))
+        texts = work.texts[block]
+        verdicts, _ = await to_thread(classifier.judge, texts, await to_thread(work.embed, texts))
+        outcome.verdicts.update(zip(texts, verdicts, strict=True))
+    return outcome
 
 
-class Apprentice:
-    """Learns a `syllabus`, given its vectors. It blocks."""
+async def learn_examples(work: Worklist) -> "ExampleClassifier":
+    lessons = work.lessons
+    taught = await to_thread(lambda: lessons.syllabus[: len(lessons.hints) + MAX_EXAMPLES])
+    vectors = await work.vectors([example.text for example in taught], "learning")
+    return await to_thread(ExampleClassifier, lessons, taught, vectors.astype(np.float32))
+
+
+class ExampleClassifier:
+    """Learns the labels and severities of the start of a syllabus, given its vectors. It blocks."""
 
     def __init__(self, lessons: Lessons, taught: Sequence[Example], vectors: Vectors) -> None:
         self._names, self._taught, self._hints = lessons.names, taught, len(lessons.hints)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from headwaiter.batch.notebook import Answer, Check
+from headwaiter.batch.asking.notebook import Answer, Check
 
 LONG_JOB = 1_000
 PANEL = 20

@@ -1,15 +1,12 @@
 """What a job should cost if the model is asked about every text, worked out before anything is spent."""
 
-from collections import Counter
-
 import orjson
 
+from headwaiter.batch.asking.packs import ANSWER_TOKENS, EXAMPLES_WITH_MANY, Packer
 from headwaiter.batch.files import Label, Table
-from headwaiter.batch.labelling import open_texts
 from headwaiter.batch.lessons import Lessons
 from headwaiter.batch.order import Estimate
-from headwaiter.batch.packs import ANSWER_TOKENS, EXAMPLES_WITH_MANY, Packer
-from headwaiter.models import Model, estimate_tokens
+from headwaiter.models import HIDDEN_PROMPT, Model, estimate_tokens
 
 # Guesses, for what cannot be counted beforehand.
 USUAL_THINKING = 500
@@ -21,7 +18,7 @@ SAMPLE = 5_000
 
 def estimate(table: Table, lessons: Lessons, model: Model) -> Estimate:
     """It blocks. The cost includes the room that one call must reserve, or a tiny job could not begin."""
-    texts = open_texts(Counter(table.texts()), lessons, 0)
+    texts = lessons.unsettled(dict.fromkeys(table.texts()), 0)
     labels, examples = lessons.labels or PROPOSED, lessons.teaching[:EXAMPLES_WITH_MANY]
     packer = Packer(labels, model, lambda _: examples)
     sample = texts[:SAMPLE]
@@ -32,6 +29,6 @@ def estimate(table: Table, lessons: Lessons, model: Model) -> Estimate:
     calls = round(scale * len(requests)) + advised
     sent = round(scale * sum(map(estimate_tokens, bodies))) + advised * ADVICE_INPUT
     written = len(texts) * ANSWER_TOKENS + advised * ADVICE_OUTPUT + calls * USUAL_THINKING
-    reserved_input = max((len(body.encode()) for body in bodies), default=0)
+    reserved_input = max((len(body.encode()) for body in bodies), default=0) + HIDDEN_PROMPT
     reserved_output = max((request.max_output_tokens or 0 for request in requests), default=0)
     return Estimate(calls, sent + written, model.cost(sent + reserved_input, written + reserved_output))

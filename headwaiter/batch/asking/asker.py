@@ -1,45 +1,19 @@
 """Gets the model's answer for each text: once, many requests at a time, with drift checks in between."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, count, islice
 
-from headwaiter.batch import drift
-from headwaiter.batch.cues import gives_orders
-from headwaiter.batch.notebook import Answer, Check, Notebook
-from headwaiter.batch.packs import Packer
-from headwaiter.batch.replies import Ask
-from headwaiter.models import ContentRefused, ContextTooLong
+from headwaiter.batch.asking import drift
+from headwaiter.batch.asking.cues import gives_orders
+from headwaiter.batch.asking.notebook import Answer, Check, Notebook
+from headwaiter.batch.asking.packs import Packer
+from headwaiter.batch.asking.question import Ask, Errand, put, run_errands
 
-# The model's own `concurrency` and `requests_per_minute` hold these back further.
-AT_ONCE = 40
 # So few rows are cheap enough to try again after a reply that held nothing for them.
 FEW_ROWS = 4
 TRIES = 2
-
-Errand = Callable[[], Awaitable[None]]
-
-
-async def run_errands(errands: Iterable[Errand]) -> None:
-    """After a failure none is begun, but those under way may finish: they are being paid for."""
-    waiting = iter(errands)
-    failures: list[Exception] = []
-
-    async def work() -> None:
-        while not failures and (errand := next(waiting, None)):
-            try:
-                await errand()
-            except Exception as failure:  # noqa: BLE001 - raised below
-                failures.append(failure)
-
-    async with asyncio.TaskGroup() as group:
-        for _ in range(AT_ONCE):
-            group.create_task(work())
-            await asyncio.sleep(0)  # Making a request takes a moment, and live runs share the loop.
-    if failures:
-        raise failures[0]
 
 
 class Asker:
@@ -110,18 +84,15 @@ class Asker:
         """Note the sound answers. Return what the other texts got, and whether the pack was refused."""
         nothing = Answer(turn=next(self._turns))
         answers = await self._request(pack, nothing.turn)
-        sound = {text: answer for text, answer in (answers or {}).items() if answer.quote}
+        if answers is None:
+            return dict.fromkeys(pack, nothing), True
+        sound = {text: answer for text, answer in answers.items() if answer.quote}
         self._notebook.add_answers(sound)
-        return {
-            text: (answers or {}).get(text, nothing) for text in pack if text not in sound
-        }, answers is None
+        return {text: answers.get(text, nothing) for text in pack if text not in sound}, False
 
     async def _request(self, pack: list[str], turn: int) -> dict[str, Answer] | None:
-        try:
-            reply = await self._ask(self._packer.request(pack))
-        except (ContentRefused, ContextTooLong):
-            return None
-        return self._packer.read(pack, reply, turn)
+        said = await put(self._ask, self._packer.request(pack))
+        return None if said is None else self._packer.read(pack, said, turn)
 
     async def _check(self, confirm: bool = True) -> None:
         check = Check(next(self._turns), {})

@@ -1,0 +1,33 @@
+"""Rows as they are held and stored: compressed, since as Python objects they take twenty times the room."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime, time
+
+import orjson
+
+from headwaiter.batch.files.cells import Row
+
+BLOCK_ROWS = 500
+# JSON has no such types, so a block lists the cells that have them.
+_TIMES = (date, datetime, time)
+
+
+def pack(rows: list[Row]) -> bytes:
+    times = [
+        (number, place, _TIMES.index(type(cell)))
+        for number, row in enumerate(rows)
+        for place, cell in enumerate(row)
+        if type(cell) in _TIMES
+    ]
+    return zlib.compress(orjson.dumps([rows, times]), 1)
+
+
+def unpacked(blocks: Iterable[bytes], width: int) -> Iterator[Row]:
+    """Each row, with just so many cells."""
+    for block in blocks:
+        rows, times = orjson.loads(zlib.decompress(block))
+        for number, place, kind in times:
+            rows[number][place] = _TIMES[kind].fromisoformat(rows[number][place])
+        for row in rows:
+            yield row if len(row) == width else row[:width] + [None] * (width - len(row))
