@@ -1,1 +1,0 @@
-from headwaiter.cli.options import Exit as Exit
