@@ -200,7 +200,7 @@ def _figure(version: Version, threshold: Threshold) -> list[object]:
 @db_option
 @json_option
 def prune(older_than: str, tenant: str | None, db: str | None, as_json: bool) -> None:
-    """Delete old runs that have ended and have no open item.
+    """Delete old runs that have ended and have no open item, and old jobs.
 
     \b
     Example:
@@ -209,7 +209,8 @@ def prune(older_than: str, tenant: str | None, db: str | None, as_json: bool) ->
     if not (age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd]?)", older_than)):
         raise BadInput(f'"{older_than}" is not an age. Write it as 90d, 12h, 30m or 0s.')
     seconds, scope = float(age[1]) * _SECONDS[age[2]], Scope(requests.name("tenant", tenant))
-    _deleted(with_records(db, lambda records: records.prune(seconds, scope=scope)), as_json)
+    runs = with_records(db, lambda records: records.prune(seconds, scope=scope))
+    result(as_json, {"deleted": runs}, [f"Deleted {count(runs, 'run')}."])
 
 
 @command.command("erase")
@@ -218,14 +219,11 @@ def prune(older_than: str, tenant: str | None, db: str | None, as_json: bool) ->
 @db_option
 @json_option
 def erase(user: str, tenant: str, db: str | None, as_json: bool) -> None:
-    """Delete all of one user's runs, threads and memories, for good.
+    """Delete one user's runs, threads, memories and rows of jobs, for good.
 
     \b
     Example:
       headwaiter runs erase --user ann
     """
-    _deleted(with_records(db, lambda records: records.erase(user, tenant)), as_json)
-
-
-def _deleted(runs: int, as_json: bool) -> None:
-    result(as_json, {"deleted": runs}, [f"Deleted {count(runs, 'run')}."])
+    runs = with_records(db, lambda records: records.erase(user, tenant))
+    result(as_json, {"deleted": runs}, [text(f"Erased {user} from {count(runs, 'run')}.")])
