@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any, Self
 
 from headwaiter.errors import BadInput, Conflict
@@ -226,7 +227,7 @@ class Records:
         key: str | None = None,
         scope: Scope = ALL,
     ) -> Run:
-        """A thumbs-down takes the run out of its user's memory, and opens an `audit` item."""
+        """A thumbs-down takes the run out of its user's memory, and its holder then opens an `audit` item."""
         requests.short("name in `by`", by)
         run = await self.get(run_id, scope=scope)
         if run.status not in ENDED:
@@ -271,7 +272,7 @@ class Records:
     # Deleting
 
     async def prune(self, older_than: float, *, scope: Scope = ALL) -> int:
-        """Delete the runs that ended more than this many seconds ago and have no open item."""
+        """Delete the runs that ended more than this many seconds ago and have no open item, or are jobs."""
         work = partial(runs.prune, scope=self._within(scope), before=time.time() - older_than, limit=200)
         total = 0
         while deleted := await self.database.write(work):
@@ -279,12 +280,17 @@ class Records:
         return total
 
     async def erase(self, user: str, tenant: str = "default") -> int:
-        """Delete everything of one user: runs under way too, threads, memories and cached reads."""
+        """Delete one user's runs, under way too, threads, memories and cached reads, and their rows of jobs.
+
+        Returns how many runs were deleted or, being jobs, lost rows.
+        """
         scope = self._within(Scope(requests.name("tenant", tenant), requests.name("user", user)))
-        deleted = await self.database.write(partial(runs.erase, scope=scope))
+        erased = await self.database.write(partial(runs.erase, scope=scope))
+        erasing = await asyncio.to_thread(import_module, "headwaiter.batch.erasing")
+        erased += await erasing.erase_rows(self.database, scope)
         await self.database.scrub()
         self.database.on_change(None)
-        return deleted
+        return erased
 
     def _within(self, scope: Scope) -> Scope:
         return replace(scope, team=self._team) if self._team else scope

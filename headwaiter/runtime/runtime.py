@@ -20,7 +20,7 @@ from headwaiter.runtime import requests
 from headwaiter.runtime.chores import in_background
 from headwaiter.runtime.floor import Floor
 from headwaiter.runtime.health import keep_watch
-from headwaiter.runtime.jobs import Jobs
+from headwaiter.runtime.jobs import Jobs, classify
 from headwaiter.runtime.notify import Notifier, tell_all
 from headwaiter.runtime.records import ALL, Records
 from headwaiter.runtime.stored import Stored
@@ -53,6 +53,8 @@ class Runtime(Records):
     carries on whatever the database holds for this team, unless `recover` is false.
     """
 
+    classify = classify
+
     def __init__(
         self,
         team: Workforce,
@@ -69,7 +71,6 @@ class Runtime(Records):
         self._team = team.name
         self._concurrency, self._queue, self._recover = concurrency, queue, recover
         self.jobs = Jobs(self)
-        self.classify = self.jobs.classify
 
     async def _open(self, stack: AsyncExitStack) -> None:
         self.supervisor = await stack.enter_async_context(self.team.open())
