@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-import orjson
-
 from headwaiter.batch.corrections import key
 from headwaiter.batch.files import Example, Verdict
 from headwaiter.batch.lessons import Lessons
+from headwaiter.batch.stored import verdict
 from headwaiter.storage import jobs
 from headwaiter.storage.database import Database, Row, Sql
 
@@ -89,7 +88,7 @@ def _compare(keyed: Keyed, stored: _Stored) -> tuple[int, list[Change]] | None:
             unlike += 1
             continue
         label = key(one.label)
-        old = Verdict(**orjson.loads(verdicts.get(label) or next(iter(verdicts.values()))))
+        old = verdict(verdicts.get(label) or next(iter(verdicts.values())))
         had, rows = stored.counts[text, label], sum(stored.counts[text, first] for first in verdicts)
         unlike += (old.label, old.source) != (one.label, one.source)
         taken_back = one.source == old.source == "person" and key(old.label) != label

@@ -85,9 +85,6 @@ class Jobs:
         """The Model objects that callers brought, by job. They cannot be stored."""
         self._reading, self._working = Semaphore(AT_ONCE), Semaphore(AT_ONCE)
 
-    async def classify(self, file: File, **options: Any) -> Job:
-        return await classify(self._runtime, file, **options)
-
     async def take_in(self, order: Order, tenant: str = "default") -> Intake:
         """Read an order and estimate its cost. Nothing is spent."""
         await to_thread(import_module, "headwaiter.batch.intake")

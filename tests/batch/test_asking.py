@@ -22,15 +22,21 @@ from tests.batch.feedback import (
 pytestmark = pytest.mark.usefixtures("no_embedder")
 
 
+@pytest.fixture
+def small_student(monkeypatch):
+    """Fitting it is most of a long job's time, and it has no part in the drift checks."""
+    monkeypatch.setattr("headwaiter.batch.labelling.student.LANDMARKS", 150)
+
+
 def assert_right(rows):
     assert [row["label"] for row in rows] == [truth(row["text"]) for row in rows]
     assert all(row["source"] == "model" and row["quote"] and row["quote"] in row["text"] for row in rows)
     assert not any(row["needs_review"] for row in rows)
 
 
-async def test_equal_texts_are_asked_once_and_many_to_a_request(tmp_path, db):
+async def test_equal_texts_are_asked_once_and_many_to_a_request(tmp_path):
     model, texts = scripted(), comments(60) * 3
-    job, rows, summary = await classify(tmp_path, texts, db, model=model)
+    job, rows, summary = await classify(tmp_path, texts, model=model)
     assert [row["text"] for row in rows] == texts
     assert_right(rows)
     assert sorted(asked_about(model)) == sorted(set(texts))
@@ -153,7 +159,7 @@ async def test_a_row_may_be_other(tmp_path):
     assert (rows[0]["label"], rows[0]["source"]) == ("other", "model")
 
 
-async def test_a_model_that_changes_its_mind_is_caught_and_the_rows_since_are_marked(tmp_path):
+async def test_a_model_that_changes_its_mind_is_caught_and_the_rows_since_are_marked(tmp_path, small_student):
     seen = []
 
     def fickle(asked):
@@ -171,7 +177,7 @@ async def test_a_model_that_changes_its_mind_is_caught_and_the_rows_since_are_ma
     assert any("drifted" in warning for warning in summary.warnings)
 
 
-async def test_noise_is_not_taken_for_drift(tmp_path):
+async def test_noise_is_not_taken_for_drift(tmp_path, small_student):
     chance = random.Random(1)
 
     def noisy(asked):

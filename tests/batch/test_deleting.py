@@ -95,6 +95,25 @@ async def test_an_unfinished_job_with_a_row_of_the_user_is_deleted(tmp_path, db)
             await runtime.jobs.get(job.id)
 
 
+async def test_a_job_under_way_stores_nothing_of_a_user_who_is_erased_meanwhile(tmp_path):
+    reached, erased = asyncio.Event(), asyncio.Event()
+
+    async def held(asked):
+        reached.set()
+        await erased.wait()
+        return doubtful(asked)
+
+    async with Runtime(NoTeam(), db := tmp_path / "kept.db") as runtime:
+        file = write(tmp_path / "in.csv", TABLE)
+        waiting = asyncio.create_task(runtime.classify(file, labels=LABELS, model=scripted(held)))
+        await reached.wait()
+        assert await runtime.erase("u6") == 1
+        erased.set()
+        with pytest.raises(NotFound):
+            await waiting
+    assert b"Zebrawood" not in db.read_bytes()
+
+
 async def test_pruning_takes_an_unreviewed_job_and_the_words_of_its_corrections(tmp_path, db):
     job, _, _ = await classify(tmp_path, TABLE, db, model=scripted(doubtful))
     async with Runtime(NoTeam(), db) as runtime:

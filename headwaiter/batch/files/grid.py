@@ -38,10 +38,11 @@ class Grid:
         samples: list[list[Any]] = []
         while block := list(islice(rows, BLOCK_ROWS)):
             self.count += len(block)
-            width = max(len(header), *map(len, block))
+            longest = max(map(len, block))
+            width = max(len(header), longest)
             check_size(self.name, self.count, width)
             samples += [[] for _ in range(width - len(samples))]
-            for index, sample in enumerate(samples):
+            for index, sample in enumerate(samples[:longest]):
                 if len(sample) < SAMPLE_CELLS:
                     cells = (row[index] for row in block if index < len(row))
                     sample += islice(filter(is_filled, cells), SAMPLE_CELLS - len(sample))

@@ -95,7 +95,7 @@ class Summary(BaseModel):
 
     @property
     def fix_first(self) -> list[Finding]:
-        pressing = [finding for finding in self.findings if finding.priority and finding.label]
+        pressing = [finding for finding in self.findings if finding.priority]
         return sorted(pressing, key=lambda finding: -finding.priority)[:3]
 
 

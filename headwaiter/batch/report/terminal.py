@@ -44,9 +44,7 @@ def _labels(summary: Summary) -> Table:
     for finding in summary.findings[:SHOWN_LABELS]:
         share = say.percent(finding.rows / summary.rows)
         bar = _bar(finding, summary.findings[0].rows)
-        table.add_row(
-            Text(say.name(finding.label)), f"{finding.rows:,}", share, f"{finding.needs_review:,}", bar
-        )
+        table.add_row(Text(finding.label), f"{finding.rows:,}", share, f"{finding.needs_review:,}", bar)
     if rest := summary.findings[SHOWN_LABELS:]:
         rows, doubtful = sum(one.rows for one in rest), sum(one.needs_review for one in rest)
         table.add_row(

@@ -27,10 +27,6 @@ def day(when: date, unit: str = "") -> str:
     return when.strftime(forms.get(unit, f"{when.day} %b"))
 
 
-def name(label: str) -> str:
-    return label or "(no label)"
-
-
 def cost(summary: Summary) -> str:
     if summary.model is None:
         return dollars(0)

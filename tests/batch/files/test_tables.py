@@ -237,7 +237,7 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(workbook):
 
 def test_rows_are_not_all_held_as_objects():
     saved = (
-        "id,text,a,b\n" + "".join(f"{n},Comment number {n} is here,{n},x{n}\n" for n in range(40_000))
+        "id,text,a,b\n" + "".join(f"{n},Comment number {n} is here,{n},x{n}\n" for n in range(15_000))
     ).encode()
     read(CSV)  # loads the detector's tables
     tracemalloc.start()
@@ -246,7 +246,7 @@ def test_rows_are_not_all_held_as_objects():
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert len(table) == 40_000
+    assert len(table) == 15_000
     assert held < len(saved)
 
 
