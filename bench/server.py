@@ -226,8 +226,17 @@ async def first_page(server, requests=300):
     return spent.cpu * 1000 / requests
 
 
+async def counting(server, items, requests=30):
+    async with session() as client:
+        with timed(server.pid) as spent:
+            for _ in range(requests):
+                async with client.get(f"{server.url}/v1/inbox/count") as reply:
+                    assert await reply.json() == {"open": items}
+    return spent.cpu * 1000 / requests
+
+
 async def waiting(counts=(1000, 100_000)):
-    names = ["Start-up, CPU s", "Memory, MB", "First page of the inbox, CPU ms"]
+    names = ["Start-up, CPU s", "Memory, MB", "First page of the inbox, CPU ms", "Its count, CPU ms"]
     figures = {count: [] for count in counts}
     with running_mock() as mock, scratch_database() as few, scratch_database() as many:
         databases = dict(zip(counts, (few, many), strict=True))
@@ -237,7 +246,7 @@ async def waiting(counts=(1000, 100_000)):
             with serve(mock, db) as server:
                 start_up = sum(psutil.Process(server.pid).cpu_times()[:2])
                 page = await first_page(server)
-                figures[count].append((start_up, server.megabytes, page))
+                figures[count].append((start_up, server.megabytes, page, await counting(server, count)))
     medians = [map(statistics.median, zip(*rounds, strict=True)) for rounds in figures.values()]
     rows = [(name, figure(a), figure(b), figure(b / a)) for name, a, b in zip(names, *medians, strict=True)]
     print(table(["", *(f"{count:,} waiting" for count in counts), "Ratio"], rows))

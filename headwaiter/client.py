@@ -16,7 +16,8 @@ import aiohttp
 import orjson
 
 from headwaiter import errors
-from headwaiter.batch.order import File, Job, downloads, read_order
+from headwaiter.batch.destinations import File, downloads
+from headwaiter.batch.order import Job, read_order
 from headwaiter.errors import BadInput, Busy, HeadwaiterError, Unavailable
 from headwaiter.protocol.codec import decode, decode_update
 from headwaiter.protocol.events import Event, TextDelta, TextReset, Update

@@ -11,7 +11,8 @@ from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 from pydantic import WithJsonSchema
 
-from headwaiter.batch.order import FORMATS, Correction, Job, Order, Upload
+from headwaiter.batch.destinations import FORMATS
+from headwaiter.batch.order import Correction, Job, Order, Upload
 from headwaiter.errors import BadInput
 from headwaiter.server.fields import Cursor, Index, Key, Limit, Name, Wait, one_of
 from headwaiter.server.http import BODY_SECONDS

@@ -132,5 +132,5 @@ async def case(call: Call, run_id: Name) -> object:
 
 
 async def erase(call: Call, user: Name) -> object:
-    """Delete everything of one user: runs, threads, memories and tokens."""
+    """Delete everything of one user: runs, threads, memories, tokens and rows of jobs."""
     return {"erased": await call.runtime.erase(user, call.caller.tenant)}

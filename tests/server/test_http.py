@@ -263,7 +263,7 @@ async def test_me_says_who_is_asking_and_who_answers(server):
 
 
 async def test_curl_follows_a_run_through_its_wait_and_resumes_by_last_event_id(server):
-    program = shutil.which("curl") or pytest.skip("needs curl")
+    program = shutil.which("curl") or pytest.skip("install curl")
     run = await server.run("refund")
 
     async def curl(*headers):

@@ -11,6 +11,7 @@ const LATEST_RESULTS = 6;
 /** The details that get a section, in order. */
 const SECTIONS = {
   answer: ["The team's answer", teamsAnswer],
+  output: ["Its output", code],
   text: ["Text", (text) => quotes([text])],
   evidence: ["Evidence that it quoted", quotes],
   problems: ["Objections", quotes],

@@ -7,6 +7,8 @@ import { follow } from "../ui/page.js";
 import { toast } from "../ui/toast.js";
 
 const REFRESH_MS = 500;
+/** Counting takes the server longer the more there are, so a long inbox is counted less often. */
+const PAUSE_MS_AN_ITEM = 0.1;
 const news = new EventTarget();
 
 export function watchInbox() {
@@ -20,11 +22,17 @@ export const onNews = (heard, signal) =>
 export const closes = (event) => event.type === "inbox.resolved" || event.type === "inbox.withdrawn";
 
 /** Tells `counted` how many are open, whenever that may have changed. Each connection begins with news. */
-export function countItems(counted) {
-  let turn = Promise.resolve();
-  // If the server is away, the number stays until the next news.
-  const ask = () => get("v1/inbox/count").then(({ open }) => counted(open), console.warn);
-  onNews(throttled(() => (turn = turn.then(ask)), REFRESH_MS));
+export async function countItems(counted) {
+  const nextNews = () => new Promise((heard) => news.addEventListener("news", heard, { once: true }));
+  for (let changed = nextNews(); ;) {
+    await changed;
+    changed = nextNews();
+    // If the server is away, the number stays until the next news.
+    const answer = await get("v1/inbox/count").catch(console.warn);
+    if (answer) counted(answer.open);
+    const pause = Math.max(REFRESH_MS, (answer?.open ?? 0) * PAUSE_MS_AN_ITEM);
+    await new Promise((rested) => setTimeout(rested, pause));
+  }
 }
 
 export function openItems(kind, signal) {
