@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 from playwright.async_api import expect
+from pydantic import BaseModel
 
-from headwaiter import Limits, tool
+from headwaiter import Escalate, Limits, Specialist, Team, tool
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import solo
 from tests.console import team as goals
@@ -290,6 +291,23 @@ async def test_an_item_that_is_being_read_says_when_a_deploy_takes_its_tool_away
     async with served(team("pay_back"), db, port=server.port):
         for part in (".reader", ".queue"):
             await expect(page.locator(part)).to_contain_text('no longer has the tool "refund"')
+
+
+async def test_a_flagged_answer_shows_all_of_the_output_that_approving_would_release(visit, tmp_path):
+    class Letter(BaseModel):
+        body: str
+
+    def guard(text, ctx):
+        raise Escalate("This needs a look.")
+
+    body = "Dear customer, " * 30 + "goodbye."
+    clerk = Specialist("clerk", "Writes letters", output=Letter)
+    model = ScriptedModel(finish("Here it is.", output={"body": body}))
+    async with served(Team("post", [clerk], model, output_guards=[guard]), str(tmp_path / "a.db")) as server:
+        await server.run("Write to them.")
+        page = await visit(server, "inbox")
+        await expect(page.locator(".reader .code")).to_contain_text(body)
+        await expect(page.locator(".reader")).to_contain_text("Here it is.")
 
 
 async def test_edits_that_do_not_fit_are_refused_and_an_integer_is_never_rounded(visit, tmp_path):

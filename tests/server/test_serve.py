@@ -5,9 +5,11 @@ import json
 import os
 import re
 import resource
+import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -164,7 +166,7 @@ async def test_a_second_server_says_that_the_port_is_taken(server, desk, db):
             pass
 
 
-async def test_reload_serves_the_changed_team(db, tmp_path):
+async def test_reload_serves_the_changed_team_even_as_a_background_job(db, tmp_path):
     def write(reply):
         team = f'Team("t", [Specialist("s", "All")], ScriptedModel(), rules=[Rule("hi", reply="{reply}")])'
         imports = (
@@ -173,7 +175,8 @@ async def test_reload_serves_the_changed_team(db, tmp_path):
         (tmp_path / "mine.py").write_text(f"{imports}\nteam = {team}\n")
 
     write("Before.")
-    with Process("mine.py", db, tmp_path, "--reload", cwd=tmp_path) as server:
+    deaf = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    with Process("mine.py", db, tmp_path, "--reload", cwd=tmp_path, preexec_fn=deaf) as server:
         try:
             assert (await server.run("hi"))["answer"] == "Before."
             write("And after.")
