@@ -287,7 +287,7 @@ class Records:
         scope = self._within(Scope(requests.name("tenant", tenant), requests.name("user", user)))
         erased = await self.database.write(partial(runs.erase, scope=scope))
         erasing = await asyncio.to_thread(import_module, "headwaiter.batch.erasing")
-        erased += await erasing.erase_rows(self.database, scope)
+        erased += int(await erasing.erase_rows(self.database, scope))
         await self.database.scrub()
         self.database.on_change(None)
         return erased

@@ -99,6 +99,8 @@ def make_worker(runtime: Runtime, client: Client, concurrency: int) -> Worker:
         # worker that may die.
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_cached_workflows=0,
+        # A busy worker that took the usual hundred would let them time out in hand, and be given them again.
+        max_concurrent_workflow_tasks=4,
         # Each poll that a frozen worker left open swallows a task for SILENCE.
         workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
         activity_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
