@@ -10,9 +10,7 @@ from typing import Any, Literal
 
 import orjson
 
-from headwaiter.batch.destinations import FORMATS as FORMATS
-from headwaiter.batch.destinations import File as File
-from headwaiter.batch.destinations import downloads as downloads
+from headwaiter.batch.destinations import File
 from headwaiter.errors import BadInput
 from headwaiter.models import Model
 from headwaiter.protocol.inbox import Item, Kind

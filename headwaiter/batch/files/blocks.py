@@ -17,6 +17,7 @@ def pack(rows: list[Row]) -> bytes:
     times = [
         (number, place, _TIMES.index(type(cell)))
         for number, row in enumerate(rows)
+        if not set(_TIMES).isdisjoint(map(type, row))
         for place, cell in enumerate(row)
         if type(cell) in _TIMES
     ]

@@ -1,7 +1,7 @@
 """Rows under a header, whatever file they came from."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from headwaiter.batch.files.blocks import BLOCK_ROWS, pack, unpacked
@@ -38,14 +38,13 @@ class Grid:
         samples: list[list[Any]] = []
         while block := list(islice(rows, BLOCK_ROWS)):
             self.count += len(block)
-            longest = max(map(len, block))
-            width = max(len(header), longest)
+            width = max(len(header), *map(len, block))
             check_size(self.name, self.count, width)
             samples += [[] for _ in range(width - len(samples))]
-            for index, sample in enumerate(samples[:longest]):
-                if len(sample) < SAMPLE_CELLS:
-                    cells = (row[index] for row in block if index < len(row))
-                    sample += islice(filter(is_filled, cells), SAMPLE_CELLS - len(sample))
+            for sample, cells in zip(samples, zip_longest(*block), strict=False):
+                if len(sample) < SAMPLE_CELLS and cells.count(None) < len(cells):
+                    filled = (cell for cell in cells if cell is not None and is_filled(cell))
+                    sample += islice(filled, SAMPLE_CELLS - len(sample))
             self.blocks.append(pack(block))
         names = [as_text(cell).strip() for cell in header] + [""] * (len(samples) - len(header))
         while samples and not names[-1] and not samples[-1]:

@@ -22,15 +22,17 @@ NUMBERED_CELLS = re.compile(r'\{\s*"\d+"\s*:\s*+(?!\{)')
 
 def read_json(text: Text, name: str) -> Grid:
     header: Row = []
-    known: set[str] = set()
+    places: dict[str, int] = {}
 
     def row(record: Any) -> Row:
         if isinstance(record, list):
             raise BadInput(f'{name} holds lists. Make each row an object, such as {{"text": "..."}}.')
         record = record if isinstance(record, dict) else {"text": record}
-        header.extend(key for key in record if key not in known)
-        known.update(record)
-        return [record.get(key) for key in header]
+        header.extend(key for key in record if key not in places)
+        cells: Row = [None] * len(header)
+        for key, value in record.items():
+            cells[places.setdefault(key, len(places))] = value
+        return cells
 
     grid = Grid(name)
     records = _unwrapped(Scanner(text, name), grid) or Scanner(text, name).values()
