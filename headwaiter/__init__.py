@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from headwaiter.batch.order import Correction as Correction
+    from headwaiter.batch.order import Job as Job
     from headwaiter.client import Client as Client
     from headwaiter.errors import HeadwaiterError as HeadwaiterError
     from headwaiter.models import Model as Model
@@ -28,9 +30,11 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that a command or a client loads only what it needs.
 _HOMES = {
     "Client": "client",
+    "Correction": "batch.order",
     "Escalate": "specialists.context",
     "HeadwaiterError": "errors",
     "Item": "protocol.inbox",
+    "Job": "batch.order",
     "Limits": "protocol.limits",
     "McpServer": "specialists.mcp",
     "Model": "models",

@@ -16,8 +16,8 @@ from tests.cli.harness import headwaiter as command_line
 from tests.server.harness import served
 
 NAMES = {
-    headwaiter: """Client Escalate HeadwaiterError Item Limits McpServer Model Result Reviewer Rule Run
-        Runtime Specialist Step Team ToolContext ToolError Webhook knowledge tool""",
+    headwaiter: """Client Correction Escalate HeadwaiterError Item Job Limits McpServer Model Result Reviewer
+        Rule Run Runtime Specialist Step Team ToolContext ToolError Webhook knowledge tool""",
     headwaiter.testing: "Asked ScriptedModel ScriptedServer call calls fail finish plan task",
     headwaiter.errors: "BadInput Busy Conflict Forbidden NotFound Unauthorized Unavailable",
 }
