@@ -118,6 +118,20 @@ async def test_each_role_is_offered_only_the_pages_that_it_can_use_while_its_key
     await expect(page.get_by_role("alert")).to_have_text("Your key has expired or was revoked.")
 
 
+async def test_a_link_that_is_followed_just_as_signing_in_ends_still_signs_in(server, new_tab):
+    page, key = await new_tab(), await server.key("reviewer", name="rae")
+    await page.add_init_script(
+        f"""const {{ text }} = Response.prototype;
+        Response.prototype.text = async function () {{
+          const body = await text.call(this);
+          if (!sessionStorage.followed) sessionStorage.followed = location.hash = "key={key}";
+          return body;
+        }};"""
+    )
+    await page.goto(f"{server.url}/#key={ADMIN}", wait_until="commit")
+    await expect(page.locator(".who")).to_contain_text("rae")
+
+
 async def test_a_server_that_goes_away_is_reported_and_then_found_again(support, visit, tmp_path):
     db = str(tmp_path / "console.db")
     async with served(support.team(), db) as server:

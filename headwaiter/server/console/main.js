@@ -1,6 +1,6 @@
 /** Signs in, by a link, this tab's key, another tab's or the form, and then shows the console. */
 
-import { forgetKey, signIn, storedKey, storeKey, team } from "./session.js";
+import { forgetKey, keyInLink, signIn, storedKey, storeKey, team } from "./session.js";
 import { shell } from "./shell.js";
 import { field, form } from "./ui/controls.js";
 import { fill, h } from "./ui/dom.js";
@@ -12,11 +12,9 @@ const ENDED = "headwaiter.ended";
 
 /** A key in the address is moved out of it, so that it is not bookmarked or shared. */
 function takeKeyFromLink() {
-  const key = new URLSearchParams(location.hash.slice(1)).get("key");
-  if (!key) return false;
-  storeKey(key);
+  if (!keyInLink()) return;
+  storeKey(keyInLink());
   history.replaceState(null, "", location.pathname);
-  return true;
 }
 
 async function enter() {
@@ -89,6 +87,6 @@ otherTabs.onmessage = ({ data }) => {
     begin();
   }
 };
-addEventListener("hashchange", () => takeKeyFromLink() && location.reload());
+addEventListener("hashchange", () => keyInLink() && location.reload());
 takeKeyFromLink();
 begin();

@@ -17,6 +17,8 @@ export const storedKey = () => sessionStorage.getItem(STORED);
 export const forgetKey = () => sessionStorage.removeItem(STORED);
 export const storeKey = (key) => sessionStorage.setItem(STORED, key);
 
+export const keyInLink = () => new URLSearchParams(location.hash.slice(1)).get("key");
+
 export async function signIn() {
   // Over HTTP first: it fails at once, where a WebSocket would keep trying.
   me = await get("v1/me");

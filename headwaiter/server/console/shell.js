@@ -8,7 +8,7 @@ import { JobPage } from "./jobs/job.js";
 import { JobsPage } from "./jobs/page.js";
 import { RunsPage } from "./runs/page.js";
 import { RunPage } from "./runs/run.js";
-import { isAtLeast, me, team } from "./session.js";
+import { isAtLeast, keyInLink, me, team } from "./session.js";
 import { iconButton } from "./ui/controls.js";
 import { fill, h } from "./ui/dom.js";
 import { number } from "./ui/format.js";
@@ -35,6 +35,8 @@ export function shell(signOut) {
   const main = h("main", { tabindex: -1 });
 
   function show() {
+    // The page is about to load again under that key, which going home would wipe from the address.
+    if (keyInLink()) return;
     const route = currentRoute();
     const section = sections.find(({ name }) => name === route.section);
     if (!section) return location.replace(link(home.name));
