@@ -7,8 +7,11 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/headwaiter demo
 
+# Many tests wait on processes and leases, so four workers suit even two cores.
+# Compiling first spares each of those processes from doing so, where Python is told not to cache.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m compileall -q headwaiter
+	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -15,6 +15,9 @@ TypeAdapter(int)  # pydantic looks for its plugins on first use, which would cou
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start and interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# BLAS's idle threads spin, on cores that the other workers need.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 
