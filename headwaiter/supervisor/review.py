@@ -86,8 +86,8 @@ class Review:
         try:
             text, output = await guarded(self.guards, desk, draft.text, "the answer"), draft.output
             if self.guards and output is not None:
-                shape = self.outputs.get(desk.state.last_tasks[0].owner)
-                output = await guard_typed(self.guards, desk, output, shape)
+                author = next(task.owner for task in desk.state.last_tasks if task.result)
+                output = await guard_typed(self.guards, desk, output, self.outputs.get(author))
         except Halt as halt:
             # Approving lets both out as they were drafted, so the person is shown both.
             halt.details |= {} if draft.output is None else {"answer": draft.text, "output": draft.output}

@@ -1,7 +1,10 @@
 """Guards, the reviewer, and what is kept out of answers."""
 
+import re
+from typing import Annotated
+
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from headwaiter import Escalate, Reviewer, Runtime, Specialist, Team, tool
 from headwaiter.protocol.events import Exchange
@@ -44,9 +47,9 @@ class Contact(BaseModel):
     note: str
 
 
-def typed(note, guard):
-    model = ScriptedModel(clerk=finish("Noted.", output={"note": note}))
-    return Team("desk", [Specialist("clerk", "Notes", output=Contact)], model, output_guards=[guard])
+def typed(note, *guards, shape=Contact, **fields):
+    model = ScriptedModel(clerk=finish("Noted.", output={"note": note, **fields}))
+    return Team("desk", [Specialist("clerk", "Notes", output=shape)], model, output_guards=guards)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +61,32 @@ def typed(note, guard):
 )
 async def test_a_guard_edits_typed_output_but_adds_nothing_around_it(guard, note):
     assert (await typed("Write to ann@example.com", guard).run("Hi")).output == {"note": note}
+
+
+@pytest.mark.parametrize("before", ["\n", "\t", "\x1b", '"', "\\", "\\n "])
+async def test_a_guard_finds_a_word_in_typed_output_whatever_stands_before_it(before):
+    run = await typed(f"Code:{before}1234", lambda text, ctx: re.sub(r"\b1234\b", "[code]", text)).run("Hi")
+    assert run.output == {"note": f"Code:{before}[code]"}
+
+
+async def test_one_guard_may_edit_typed_output_while_another_adds_a_notice():
+    team = typed("Write to ann@example.com", no_swearing, lambda text, ctx: f"Note: {text} Terms apply.")
+    assert (await team.run("Hi")).output == {"note": "Write to [email]"}
+
+
+async def test_a_guards_edit_does_not_convert_the_rest_of_typed_output_again():
+    class Bill(Contact):
+        cents: Annotated[int, AfterValidator(lambda dollars: 100 * dollars)]
+
+    run = await typed("ann@example.com", no_swearing, shape=Bill, cents=5).run("Hi")
+    assert run.output == {"note": "[email]", "cents": 500}
+
+
+async def test_a_guards_edit_that_breaks_a_validator_goes_to_a_person():
+    class Known(BaseModel):
+        note: Annotated[str, AfterValidator(lambda note: {"ann@example.com": note}[note])]
+
+    assert kinds(await typed("ann@example.com", no_swearing, shape=Known).run("Hi")) == ["flagged"]
 
 
 @pytest.mark.parametrize("guard", [no_swearing, lambda text, ctx: text.upper()])
