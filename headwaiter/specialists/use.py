@@ -34,16 +34,22 @@ def _arguments(tool: Tool, call: Call) -> Arguments:
     """Once a call has been approved or started, it runs with exactly the stored arguments."""
     if call.arguments is None:
         return tool.signature.parse(call.asked.arguments)
+    if not call.write and not tool.read_only:  # It was let through as a read, under an earlier team.
+        raise _changed()
     # The model's own text comes first, so that a validator that converts a value does so only once.
     with suppress(ToolError):
         if (asked := tool.signature.parse(call.asked.arguments)).plain == call.arguments:
             return asked
     stored = tool.signature.parse(as_json(call.arguments))
     if not call.edited and stored.plain != call.arguments:
-        raise ToolError(
-            "The tool has changed since this call was approved, so it was not run.", hint="Call it again."
-        )
+        raise _changed()
     return stored
+
+
+def _changed() -> ToolError:
+    return ToolError(
+        "The tool has changed since you asked for this call, so it was not run.", "Call it again."
+    )
 
 
 def _resource(tool: Tool, arguments: Arguments) -> str | None:

@@ -275,3 +275,12 @@ async def test_a_set_is_the_same_argument_in_whatever_order_it_is_stored():
 
     model = ScriptedModel(clerk=[call("cancel", items=[0, 8]), call("cancel", items=[8, 0]), finish("Done.")])
     assert kinds(await solo(model, cancel).run("Cancel")) == ["approval"]
+
+
+async def test_a_read_that_was_interrupted_is_not_resumed_as_a_write(bank, too_slow):
+    model = ScriptedModel(clerk=[PAY[0], PAY[0]])
+    async with Runtime(solo(model, bank.refund(too_slow, read_only=True))) as runtime:
+        (item,) = (await runtime.run("Refund A1")).inbox
+    async with Runtime(solo(model, bank.refund())) as runtime:
+        run = await decide(runtime, item, "retry")
+    assert (item.kind, kinds(run), len(bank.paid)) == ("timeout", ["approval"], 1)
