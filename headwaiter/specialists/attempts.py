@@ -57,16 +57,22 @@ async def _attempt(use: ToolUse, function: Callable[..., Any], context_name: str
         await writes.commit_intent(desk)
     before = desk.journal.thread.state
     context = {context_name: desk.context(call)} if context_name else {}
+
+    def changes() -> outcomes.Changes:
+        return outcomes.changes(before, dict(context[context_name].state)) if context_name else None
+
     try:
         with desk.office.around_tool(desk.state, call):
-            return outcomes.plain(await invoke(function, use.tool.timeout, **use.arguments.values, **context))
-    except TimedOut as late:
-        if is_write:
-            writes.note_overrun(use, late)
+            value = outcomes.plain(
+                await invoke(function, use.tool.timeout, **use.arguments.values, **context)
+            )
+    except Exception as error:  # Not `finally`: state that is refused would take a cancellation's place.
+        if is_write and isinstance(error, TimedOut):
+            writes.note_overrun(use, error, changes)
+        use.changes = changes()
         raise
-    finally:
-        if context_name:
-            use.changes = outcomes.changes(before, dict(context[context_name].state))
+    use.changes = changes()
+    return value
 
 
 def _is_passing(tool: Tool, error: Exception) -> bool:

@@ -5,7 +5,7 @@ recorded as unknown on time. Until it ends, it keeps its turn and is not attempt
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from threading import Thread
 from typing import Any
@@ -79,14 +79,17 @@ def report_unknown(journal: Journal, limits: Limits, call: Call) -> None:
     open_item(journal, limits, call.task_id, Kind.UNKNOWN_OUTCOME, summary, details, call_id=call.id)
 
 
-def note_overrun(use: ToolUse, late: TimedOut) -> None:
-    overruns, key, overrun = use.desk.office.overruns, idempotency_key(use.desk.state, use.call), late.running
+def note_overrun(use: ToolUse, late: TimedOut, changes: Callable[[], outcomes.Changes]) -> None:
+    overruns, key = use.desk.office.overruns, idempotency_key(use.desk.state, use.call)
+
+    async def result_and_changes() -> tuple[Any, outcomes.Changes]:
+        return outcomes.plain(await late.running), changes()
 
     def forget_if_failed(_: object) -> None:
         if overrun.cancelled() or overrun.exception():
             overruns.pop(key, None)
 
-    overruns[key] = overrun
+    overrun = overruns[key] = asyncio.create_task(result_and_changes())
     overrun.add_done_callback(forget_if_failed)
     if late.thread and use.resource:
         _overrun_threads[_turn_name(use)] = late.thread
@@ -102,7 +105,7 @@ def _settled_by_overrun(desk: Desk, call: Call) -> bool:
         return True
     if overrun.cancelled() or overrun.exception():
         return False
-    outcomes.succeeded(desk, call, outcomes.plain(desk.office.overruns.pop(key).result()))
+    outcomes.succeeded(desk, call, *desk.office.overruns.pop(key).result())
     return True
 
 

@@ -374,3 +374,36 @@ async def test_state_that_cannot_be_stored_exactly_is_refused_with_its_limit(val
 
     (item,) = (await solo(ScriptedModel(clerk=call("remember")), remember).run("Remember")).inbox
     assert "ctx.state['cart'] was not stored. Keep a value to 10 MB" in item.summary
+
+
+async def test_state_that_cannot_be_stored_does_not_switch_the_deadline_off(too_slow):
+    @tool(read_only=True)
+    async def remember(ctx: ToolContext) -> None:
+        ctx.state["cart"] = nested(300)
+        await too_slow()
+
+    model = ScriptedModel(clerk=[call("remember"), finish("Done.")])
+    assert kinds(await solo(model, remember).run("Remember")) == ["timeout"]
+
+
+async def test_a_write_that_succeeds_after_its_timeout_keeps_its_changes_to_the_state():
+    release, seen = asyncio.Event(), []
+
+    @tool(approval=False, timeout=0.01)
+    async def sign_in(ctx: ToolContext) -> str:
+        with suppress(asyncio.CancelledError):
+            await forever()
+        await release.wait()
+        ctx.state["signed_in"] = True
+        return "Signed in."
+
+    @tool(read_only=True)
+    async def look(ctx: ToolContext) -> None:
+        seen.append(ctx.state)
+
+    model = ScriptedModel(clerk=[call("sign_in"), call("look"), finish("Done.")])
+    async with Runtime(solo(model, sign_in, look)) as runtime:
+        (item,) = (await runtime.run("Sign in")).inbox
+        release.set()
+        await decide(runtime, item, "retry")
+    assert seen == [{"signed_in": True}]
