@@ -137,14 +137,15 @@ class Journal:
 
     # Writes
 
-    def start_write(self, call_id: str, write: Coroutine[Any, Any, None]) -> None:
+    def start_write(self, call_id: str, write: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def ended(_: object) -> None:
             del self.writing[call_id]
             self.wake()
 
         self.writes_begun += 1
-        self.writing[call_id] = asyncio.create_task(write)
-        self.writing[call_id].add_done_callback(ended)
+        task = self.writing[call_id] = asyncio.create_task(write)
+        task.add_done_callback(ended)
+        return task
 
     async def commit_intent(self) -> bool:
         """Commit before a write. True if every signal is recorded and the run is surely still ours."""

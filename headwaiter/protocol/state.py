@@ -1,6 +1,5 @@
 """What is known about a run. Only `fold.py` changes it; the loops ask it what is left to do."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -251,17 +250,17 @@ class State:
     def unchecked(self) -> bool:
         return self.guarded and self.checked < len(self.requests)
 
-    def ready(self) -> Iterator[Task]:
+    def ready(self) -> list[Task]:
         """The tasks that can be dispatched now."""
-        for task in self.tasks.values():
-            if task.stage is None and self.unchecked:
-                continue
-            if task.status is TaskStatus.PENDING:
-                wanted = self.planned or task.stage is not None
-                if wanted and all(self.tasks[earlier].status is TaskStatus.DONE for earlier in task.after):
-                    yield task
-            elif task.status is TaskStatus.WAITING and self.can_go_on(task):
-                yield task
+        return [task for task in self.tasks.values() if self.is_ready(task)]
+
+    def is_ready(self, task: Task) -> bool:
+        if task.stage is None and self.unchecked:
+            return False
+        if task.status is TaskStatus.PENDING:
+            wanted = self.planned or task.stage is not None
+            return wanted and all(self.tasks[earlier].status is TaskStatus.DONE for earlier in task.after)
+        return task.status is TaskStatus.WAITING and self.can_go_on(task)
 
     def can_go_on(self, task: Task) -> bool:
         """Whether it has something to do that waits for nobody."""

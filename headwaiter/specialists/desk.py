@@ -84,7 +84,7 @@ class Desk:
         self.threshold = journal.thresholds.get(task.owner, office.limits.min_confidence)
         """The confidence under which this task's result goes to a person."""
         self.weighed: dict[tuple[str, ...], Verdict] = {}
-        """The verdict on this step's quotes, which both its stream and its `finish` ask for."""
+        """What this step's stream found of its quotes, so that `finish` need not weigh them again."""
 
     def context(self, call: Call | None = None) -> ToolContext:
         started, shared = self.state.started, self.journal.thread.state

@@ -36,12 +36,6 @@ class Verdict:
 
 
 def weigh(post: Post, desk: Desk, quotes: list[str]) -> Verdict:
-    if (key := tuple(quotes)) not in desk.weighed:
-        desk.weighed[key] = _verdict(post, desk, quotes)
-    return desk.weighed[key]
-
-
-def _verdict(post: Post, desk: Desk, quotes: list[str]) -> Verdict:
     task, previews = desk.task, Previews(post.window(desk))
     seen = [call for step in task.steps for call in step.calls if call.outcome and call.tool != "finish"]
     called = [call for call in seen if call.id in desk.state.calls and call.tool not in RESERVED]

@@ -66,7 +66,7 @@ async def hand_in(post: Post, desk: Desk, call: Call) -> None:
 
 def _weigh(post: Post, desk: Desk, result: Result, quotes: list[str]) -> None:
     """Confidence has two sources: what the specialist states, and what its evidence bears out."""
-    verdict = evidence.weigh(post, desk, quotes)
+    verdict = desk.weighed.get(tuple(quotes)) or evidence.weigh(post, desk, quotes)
     if verdict.repair and "evidence" not in desk.task.brakes and result.confidence >= desk.threshold:
         desk.brake("evidence", verdict.repair)
         raise ToolError(verdict.repair, hint="Call finish again, with short quotes copied exactly.")

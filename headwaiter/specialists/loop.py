@@ -1,9 +1,13 @@
-"""The specialist's loop, and the path of one tool call: allow, validate, approve, intent, invoke, outcome."""
+"""The specialist's loop, and the path of one tool call: allow, validate, approve, record the intent, call.
+
+A `Post` is the specialist: its tools, and the mind (a language model, or the local one) that picks among
+them. A `Desk` is what this one task has to hand: its run's journal and state, its clock and its budget.
+"""
 
 import asyncio
 
 from headwaiter.journal.journal import Superseded
-from headwaiter.protocol.events import Outcome, ToolStarted
+from headwaiter.protocol.events import Outcome
 from headwaiter.protocol.state import Call, CallStatus, TaskStatus
 from headwaiter.specialists import approval, attempts, cache, outcomes, progress, writes
 from headwaiter.specialists.context import Escalate, ToolError
@@ -15,14 +19,17 @@ from headwaiter.specialists.use import ToolUse
 
 
 async def work(post: Post, desk: Desk) -> None:
-    """Take one task as far as it can go. Safe to call again after any interruption."""
+    """Take one task as far as it can go. Safe to call again after any interruption.
+
+    It ends by sending the supervisor a message, which changes the task's status: the result, when the mind
+    calls `finish`, or word that it waits for a person. Or it raises `Halt`, which opens an inbox item.
+    """
     task, state = desk.task, desk.state
     while task.status is TaskStatus.RUNNING:
-        if task.halt:
+        if task.halt:  # A tool raised `Escalate`, or failed fatally.
             raise task.halt
         if not task.open_calls:
             progress.check(desk)
-            desk.weighed.clear()
             await post.mind.take_step(post, desk)
             continue
         for calls in _rounds(post, task.open_calls):
@@ -37,7 +44,7 @@ def _rounds(post: Post, calls: list[Call]) -> list[list[Call]]:
     """Neighbouring reads run at once. A write runs alone, in the order that the model asked for."""
     rounds: list[list[Call]] = []
     for call in calls:
-        if call.status is CallStatus.WAITING:
+        if call.status is CallStatus.WAITING:  # For a person. It does not hold up the others.
             continue
         if rounds and post.only_reads(call) and post.only_reads(rounds[-1][0]):
             rounds[-1].append(call)
@@ -48,16 +55,16 @@ def _rounds(post: Post, calls: list[Call]) -> list[list[Call]]:
 
 async def _all_at_once(post: Post, desk: Desk, calls: list[Call]) -> None:
     if len(calls) == 1:  # The usual case, which needs no task of its own.
-        await _answer(post, desk, calls[0])
+        await _settle(post, desk, calls[0])
         return
     async with asyncio.TaskGroup() as group:
         for call in calls:
-            group.create_task(_answer(post, desk, call))
+            group.create_task(_settle(post, desk, call))
 
 
-async def _answer(post: Post, desk: Desk, call: Call) -> None:
+async def _settle(post: Post, desk: Desk, call: Call) -> None:
     """Give a call its outcome, or put it to a person. Any step may refuse it, and the model is told why."""
-    if await writes.settled_by_earlier_attempt(post, desk, call):
+    if await writes.settled_by_earlier_attempt(post, desk, call):  # As after a crash or a timeout.
         return
     step = desk.task.steps[-1]
     try:
@@ -75,35 +82,24 @@ async def _answer(post: Post, desk: Desk, call: Call) -> None:
 
 
 async def _use_tool(post: Post, desk: Desk, call: Call) -> None:
-    """Allow, validate, approve, record the intent, invoke."""
     journal = desk.journal
     tool = await post.allowed(desk, call.tool)
     use = ToolUse.validated(desk, tool, call)
-    async with writes.turn(use):  # Only a write with a `resource` has to wait for one.
+    async with writes.turn(use):  # Writes to one `resource` take turns. Other calls go straight in.
         if await approval.holds_up(post, use):
             return
-        # The intent follows the check with no pause, so that another task's check sees it.
-        journal.record(
-            ToolStarted(
-                task_id=call.task_id,
-                call_id=call.id,
-                tool=tool.name,
-                arguments=use.arguments.plain,
-                write=not tool.read_only,
-                resource=use.resource,
-            )
-        )
+        # With no pause after that check, so that another task's check sees this call.
+        journal.record(use.intent())
         if not tool.read_only:
             # A started write outlives its task's deadline and cancellation: it obeys only its own timeout.
-            journal.start_write(call.id, _invoke(use))
-            await asyncio.shield(journal.writing[call.id])
+            await asyncio.shield(journal.start_write(call.id, _carry_out(use)))
         elif tool.cache:
-            await cache.read_through(use, _invoke)
+            await cache.read_through(use, _carry_out)
         else:
-            await _invoke(use)
+            await _carry_out(use)
 
 
-async def _invoke(use: ToolUse) -> None:
+async def _carry_out(use: ToolUse) -> None:
     """Call the function and record the outcome. Each attempt at a write waits until its intent is on disk."""
     try:
         result = await attempts.result(use)

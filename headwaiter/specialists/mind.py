@@ -47,6 +47,7 @@ class ModelMind:
         self._fixed_tokens = estimate_tokens(self._system + orjson.dumps(schemas).decode())
 
     async def take_step(self, post: Post, desk: Desk) -> None:
+        desk.weighed.clear()
         offered = await post.offered(desk)
         await desk.ask(self._model, lambda: self._fitted(desk, offered), FinishStream.if_wanted(post, desk))
 

@@ -86,5 +86,6 @@ class FinishStream:
             return False
         if given["status"] != "done":
             return bool(given["status"] == "need_input")
-        verdict = evidence.weigh(self._post, self._desk, given.get("evidence", []))
+        quotes = given.get("evidence", [])
+        verdict = self._desk.weighed[tuple(quotes)] = evidence.weigh(self._post, self._desk, quotes)
         return given["confidence"] >= self._desk.threshold and not verdict.doubt and not verdict.repair

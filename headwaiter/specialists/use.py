@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from headwaiter.protocol.events import ToolStarted
 from headwaiter.protocol.state import Call
 from headwaiter.specialists.context import ToolError
 from headwaiter.specialists.desk import Desk
@@ -28,6 +29,16 @@ class ToolUse:
     def validated(cls, desk: Desk, tool: Tool, call: Call) -> Self:
         arguments = _arguments(tool, call)
         return cls(desk, tool, call, arguments, None if tool.read_only else _resource(tool, arguments))
+
+    def intent(self) -> ToolStarted:
+        return ToolStarted(
+            task_id=self.call.task_id,
+            call_id=self.call.id,
+            tool=self.tool.name,
+            arguments=self.arguments.plain,
+            write=not self.tool.read_only,
+            resource=self.resource,
+        )
 
 
 def _arguments(tool: Tool, call: Call) -> Arguments:

@@ -47,7 +47,8 @@ class Workers:
         self.busy[worker] = desk.task
         worker.add_done_callback(self._ended)
 
-    def recall_unwanted(self) -> None:
+    def cancel_unwanted(self) -> None:
+        """Those whose task a cancellation, a decision or a new plan has overtaken."""
         for worker, task in self.busy.items():
             if task.status is not TaskStatus.RUNNING and not worker.cancelling():
                 worker.cancel()

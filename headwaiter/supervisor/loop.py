@@ -1,4 +1,9 @@
-"""The supervisor's loop."""
+"""The supervisor's loop.
+
+A run is made of tasks. Most belong to specialists. The supervisor's own (guarding, planning, writing up,
+reviewing) are called stages. The loop does none of them itself: it starts a worker for each that is ready,
+and sleeps until something changes.
+"""
 
 import asyncio
 from collections.abc import Mapping
@@ -11,18 +16,26 @@ from headwaiter.protocol.state import RunStatus, Task, TaskStatus
 from headwaiter.specialists.desk import Office
 from headwaiter.specialists.loop import work
 from headwaiter.specialists.post import Post
-from headwaiter.supervisor import ending, recovery
+from headwaiter.supervisor import recovery
 from headwaiter.supervisor.collect import collect
 from headwaiter.supervisor.dispatch import Duty, Workers, unowned
+from headwaiter.supervisor.ending import come_to_rest
 from headwaiter.supervisor.learning.thresholds import Thresholds
+from headwaiter.supervisor.stages import next_stage
 
 
 @dataclass(slots=True, kw_only=True)
 class Supervisor:
+    """One for each team in a process. It keeps nothing of any run: that is all in the run's journal."""
+
     office: Office
+    """What the team's runs share: models, limits, `ctx.deps`."""
     posts: Mapping[str, Post]
+    """Each specialist, by name, ready to work."""
     stages: dict[Stage, Duty]
+    """How each stage is done. One that the team has no use for is left out."""
     thresholds: Thresholds
+    """The confidence that each specialist needs, where it has been learned."""
     version: str
     waiting_reply: str
 
@@ -34,33 +47,37 @@ class Supervisor:
         """
         state = journal.state
         journal.thresholds = await self.thresholds.of(journal)
-        self._claim(journal)
+        self._mark_running(journal)
         recovery.close_interrupted_calls(journal)
         async with asyncio.TaskGroup() as group:
             workers = Workers(group, journal, self.office, owners=list(self.posts))
             while True:
-                if state.status is RunStatus.WAITING:
-                    self._claim(journal)
-                if journal.signalled:
+                # Take in what has happened.
+                if state.status is RunStatus.WAITING:  # It came to rest, but was held for a late write.
+                    self._mark_running(journal)
+                if journal.signalled:  # A decision, a cancellation or a message from the user.
                     await journal.take_signals()
                 for task in state.having(TaskStatus.REPORTED):
                     collect(journal, self.office, task, self.posts)
-                workers.recall_unwanted()
+                workers.cancel_unwanted()
                 recovery.tidy_inbox(journal, self.office.limits)
 
-                if stage := ending.next_stage(journal, self.stages):
+                # Start what can be started.
+                if stage := next_stage(journal, self.stages):
                     workers.start(stage, self._duty(stage))
-                for task in list(state.ready()):
+                for task in state.ready():
                     workers.start(task, self._duty(task))
 
-                if journal.signalled:
+                # Wait for more, or let the run go.
+                if journal.signalled:  # Another came while those were being read.
                     continue
                 if workers.busy:
                     await journal.changed()
-                elif await ending.come_to_rest(journal, self.office, self.waiting_reply):
+                elif await come_to_rest(journal, self.office, self.waiting_reply):
                     return
 
-    def _claim(self, journal: Journal) -> None:
+    def _mark_running(self, journal: Journal) -> None:
+        """This also frees the tasks that an earlier holder left running, to be started again."""
         if not journal.state.finished:
             journal.record(RunClaimed(version=self.version, guarded=Stage.GUARD in self.stages))
 

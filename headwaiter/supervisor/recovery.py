@@ -38,6 +38,6 @@ def tidy_inbox(journal: Journal, limits: Limits) -> None:
     for call in state.writes.values():
         if call.status is CallStatus.UNKNOWN:
             task = state.tasks[call.task_id]
-            goes_on = task.status is TaskStatus.RUNNING or task in state.ready()
+            goes_on = task.status is TaskStatus.RUNNING or state.is_ready(task)
             if not goes_on or call not in task.open_calls:
                 report_unknown(journal, limits, call)

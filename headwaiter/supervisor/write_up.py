@@ -9,7 +9,7 @@ from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.references import Previews
 from headwaiter.specialists.streaming import TextStream
 from headwaiter.storage.threads import Thread
-from headwaiter.supervisor.ending import joined_answers
+from headwaiter.supervisor.stages import joined_answers
 from headwaiter.supervisor.structured import conversation_of
 
 

@@ -90,8 +90,8 @@ async def test_a_refusal_may_quote_the_instructions():
 
 
 async def test_a_streamed_answers_evidence_is_weighed_once_a_step(monkeypatch):
-    weighed = Mock(wraps=weighing._verdict)
-    monkeypatch.setattr(weighing, "_verdict", weighed)
+    weighed = Mock(wraps=weighing.weigh)
+    monkeypatch.setattr(weighing, "weigh", weighed)
     too_soon = finish("Delivered.", evidence=["delivered"])
     run = await solo(ScriptedModel(clerk=[too_soon, call("look", found=True), too_soon]), look).run("Where?")
     assert (run.status, run.confidence, weighed.call_count) == ("done", 0.9, 2)
