@@ -284,3 +284,35 @@ async def test_a_read_that_was_interrupted_is_not_resumed_as_a_write(bank, too_s
     async with Runtime(solo(model, bank.refund())) as runtime:
         run = await decide(runtime, item, "retry")
     assert (item.kind, kinds(run), len(bank.paid)) == ("timeout", ["approval"], 1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "approver"),
+    [
+        (lambda amount, **_: "user" if amount < 100 else "reviewer", "user"),
+        (lambda **_: "customer", "reviewer"),
+        (lambda **_: 1 / 0, "reviewer"),
+    ],
+)
+async def test_a_rule_picks_the_approver_and_a_broken_one_picks_a_reviewer(bank, rule, approver):
+    run = await solo(ScriptedModel(clerk=PAY), bank.refund(approver=rule)).run("Refund A1")
+    assert ([item.approver for item in run.inbox], bank.paid) == ([approver], [])
+
+
+async def test_a_confirm_that_breaks_asks_nobody_and_runs_nothing(bank):
+    model = ScriptedModel(clerk=PAY)
+    run = await solo(model, bank.refund(confirm=lambda ctx, **_: 1 / 0)).run("Refund A1")
+    assert "approval" not in kinds(run) and not bank.paid
+    assert "could not be checked. ZeroDivisionError" in model.requests[1].results[0]
+
+
+async def test_an_approval_does_not_cover_an_argument_that_the_tool_has_gained_since(bank):
+    @tool
+    async def refund(order_id: str, amount: float, reason: str = "none", currency: str = "EUR") -> None:
+        bank.paid.append(currency)
+
+    model = ScriptedModel(clerk=PAY)
+    (item,) = (await solo(model, bank.refund()).run("Refund A1")).inbox
+    async with Runtime(solo(model, refund)) as runtime:
+        await decide(runtime, item, "approve")
+    assert not bank.paid and "The tool has changed" in model.requests[1].results[0]

@@ -407,3 +407,12 @@ async def test_a_write_that_succeeds_after_its_timeout_keeps_its_changes_to_the_
         release.set()
         await decide(runtime, item, "retry")
     assert seen == [{"signed_in": True}]
+
+
+async def test_a_task_that_is_retried_during_its_late_write_waits_for_that_write(bank, late):
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund(late, approval=False))) as runtime:
+        run = await runtime.run("Refund A1")
+        await runtime.resolve(run.inbox[0].id, "retry")
+        await until(runtime, run.id, "inbox.resolved")
+        late.release.set()
+        assert ((await runtime.wait(run.id)).answer, len(bank.paid)) == ("Refunded.", 1)
