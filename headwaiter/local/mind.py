@@ -239,7 +239,9 @@ def _is_internal(message: str) -> bool:
 def _told(tool: Tool, call: Call) -> str:
     arguments = call.arguments or {}
     if call.outcome is Outcome.REJECTED:
-        return "That was not approved, so it was not done."
+        # Whatever the user says in place of a yes is taken as a no, even a new request.
+        again = "" if tool.approver == "reviewer" else " If you wanted something else, please ask again."
+        return f'"{spaced(tool.name).capitalize()}" was not approved, so it was not done.{again}'
     if call.outcome is Outcome.EMPTY:
         given = orjson.loads(call.asked.arguments).values()
         return f"I found nothing for {', '.join(map(str, given))}." if given else "I found nothing."

@@ -112,7 +112,20 @@ async def test_a_write_waits_for_approval_whatever_its_policy_while_the_rest_goe
 
 async def test_a_rejected_write_is_told_without_the_reviewers_words(shop):
     run = await decide(shop, await shop.run("Refund $20 for #W222"), "reject", text="Looks like fraud")
-    assert run.answer == "That was not approved, so it was not done."
+    assert run.answer == '"Refund" was not approved, so it was not done.'
+
+
+async def test_a_request_that_comes_in_place_of_a_yes_is_asked_for_again():
+    @tool(approver="user", examples=["Cancel my subscription"])
+    async def cancel_subscription() -> None:
+        """Cancel the subscription."""
+
+    async with Runtime(
+        Team("desk", [Specialist("plans", "Subscriptions", [cancel_subscription])])
+    ) as runtime:
+        await runtime.run("Cancel my subscription", thread="t")
+        run = await runtime.run("What does it cost?", thread="t")
+    assert run.answer.startswith('"Cancel subscription" was not approved') and "ask again" in run.answer
 
 
 async def test_a_write_that_fails_goes_to_a_person(shop):
