@@ -1,7 +1,9 @@
 """Takes one user's words out of every job, and leaves the other rows and their labels as they are."""
 
+import re
 from asyncio import to_thread
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,85 +11,129 @@ from typing import Any
 import orjson
 
 from headwaiter.batch import corrections, stored
-from headwaiter.batch.files import Table
-from headwaiter.batch.files.blocks import BLOCK_ROWS, pack, unpacked
+from headwaiter.batch.files import Label, Table
+from headwaiter.batch.files.blocks import BLOCK_ROWS, pack, unpack
 from headwaiter.batch.files.cells import tidy
-from headwaiter.batch.files.columns import USER_NAME, plain_name
-from headwaiter.batch.lessons import Lessons, folded
+from headwaiter.batch.files.columns import plain_name
+from headwaiter.batch.lessons import LONGEST_PROPOSED, Lessons, folded
 from headwaiter.batch.report import JobFacts
+from headwaiter.errors import NotFound
 from headwaiter.protocol.codec import decode
 from headwaiter.storage import jobs
 from headwaiter.storage.database import Database, Sql
 from headwaiter.storage.runs import Scope
 
+# What a table may call whoever wrote a row, the likeliest first.
+ROLES = (
+    "user",
+    "author",
+    "requester",
+    "sender",
+    "customer",
+    "member",
+    "contact",
+    "client",
+    "reviewer",
+    "account",
+)
+# A column's whole name must say so: "customer rating" holds no customer.
+USER_NAME = re.compile(rf"(?P<role>{'|'.join(ROLES)})? ?(?:(?P<form>id|name|e ?mail)( ?address)?)?")
+
 
 async def erase_rows(database: Database, scope: Scope) -> int:
     """Returns how many jobs had a row of the scope's user. Safe to call again after an interruption."""
-    touched = 0
-    for job in await jobs.fetch(database, "tenant_jobs", tenant=scope.tenant, team=scope.team):
-        run_id = job["id"]
-        if not (scope.user and _user_places(await stored.heading(database, run_id))):
-            continue
-        table = await stored.table(database, run_id)
-        if not (texts := await to_thread(_texts_by, scope.user, table)):
-            continue
-        touched += 1
-        await corrections.delete(database, job["tenant"], set(map(corrections.key, texts.values())))
-        if not job["finished"]:
+    if not (scope.tenant and scope.user):
+        return 0
+    listed = await jobs.fetch(database, "tenant_jobs", tenant=scope.tenant, team=scope.team)
+    found = {job["id"]: await _find(database, job["id"], scope.user) for job in listed}
+    # The rows go last, since only they can say which texts were the user's.
+    if texts := {text for _, own in found.values() for text in own}:
+        await corrections.delete(database, scope.tenant, set(map(corrections.key, texts)))
+        for job in listed:
+            await _unlearn(database, job["id"], texts)
+    for job in listed:
+        numbers, _ = found[job["id"]]
+        if numbers and not job["finished"]:
             # Whoever works on it has the rows in memory, and would store them again.
-            await jobs.change(database, "delete_job", run_id=run_id)
+            await jobs.change(database, "delete_job", run_id=job["id"])
             continue
-        await database.write(partial(_unlearn, run_id=run_id, texts=set(texts.values())))
-        for block, numbers in stored.by_block(texts).items():
-            await database.write(partial(_empty, run_id=run_id, table=table, block=block, numbers=numbers))
-    return touched
+        for block, within in stored.by_block(numbers).items():
+            await database.write(partial(_empty, run_id=job["id"], block=block, numbers=within))
+    return sum(bool(numbers) for numbers, _ in found.values())
+
+
+async def _find(database: Database, run_id: str, user: str) -> tuple[list[int], set[str]]:
+    with suppress(NotFound):  # It was pruned meanwhile.
+        if _user_places(await stored.heading(database, run_id)):
+            return await to_thread(_written_by, user, await stored.table(database, run_id))
+    return [], set()
 
 
 def _user_places(table: Table) -> list[int]:
-    return [place for place, column in enumerate(table.columns) if USER_NAME.fullmatch(plain_name(column))]
+    """Of the columns of ids, of names and of addresses, the likeliest role's: account 7 is not user 7."""
+    named = []
+    for place, column in enumerate(table.columns):
+        if (name := USER_NAME.fullmatch(plain_name(column))) and (name["role"] or "mail" in name[0]):
+            rank = ROLES.index(name["role"] or "user")
+            named.append(((name["form"] or "id").replace(" ", ""), rank, place))
+    best = {form: rank for form, rank, _ in sorted(named, reverse=True)}
+    return [place for form, rank, place in named if rank == best[form]]
 
 
-def _texts_by(user: str, table: Table) -> dict[int, str]:
-    """By the number of each row that names the user."""
+def _written_by(user: str, table: Table) -> tuple[list[int], set[str]]:
+    """The numbers of the user's rows, and their texts but for those that another row has too."""
     places = _user_places(table)
     rows = enumerate(table.rows(), 1)
-    return {number: table.text(row) for number, row in rows if any(_names(row[p], user) for p in places)}
+    texts = {number: table.text(row) for number, row in rows if any(_names(row[p], user) for p in places)}
+    if not texts:
+        return [], set()
+    own = set(map(folded, texts.values()))
+    own.difference_update(folded(text) for number, text in enumerate(table.texts(), 1) if number not in texts)
+    return list(texts), {text for text in texts.values() if folded(text) in own}
 
 
 def _names(cell: Any, user: str) -> bool:
     if isinstance(cell, dict):  # {"user": {"id": 7, "stars": 5}}
-        return any(
-            _names(value, user)
-            for key, value in cell.items()
-            if USER_NAME.fullmatch(f"user {plain_name(key)}")
-        )
+        names = ((USER_NAME.fullmatch(plain_name(key)), value) for key, value in cell.items())
+        return any(_names(value, user) for name, value in names if name and name["role"] in (None, "user"))
     return tidy(cell).casefold() == user.casefold() if "@" in user else tidy(cell) == user
 
 
-async def _unlearn(sql: Sql, run_id: str, texts: Collection[str]) -> None:
-    """The texts may also stand among the job's examples, or, cut short, under a label that it proposed."""
-    gone = set(map(folded, texts))
-    for job in await sql("revise_job", run_id=run_id, lessons=True):
-        lessons = decode(Lessons, job["lessons"])
-        labels = tuple(
-            replace(label, examples=tuple(one for one in label.examples if not _begins_any(one, gone)))
-            for label in lessons.labels
-        )
-        examples = tuple(one for one in lessons.examples if folded(one.text) not in gone)
-        kept = orjson.dumps(replace(lessons, labels=labels, examples=examples))
-        await sql("set_job_lessons", run_id=run_id, lessons=kept)
+async def _unlearn(database: Database, run_id: str, texts: Collection[str]) -> None:
+    """A job hands its lessons on to later ones, so any job may have the texts among them."""
+
+    async def rewrite(sql: Sql) -> None:
+        for job in await sql("revise_job", run_id=run_id, lessons=True):
+            lessons = _without(texts, decode(Lessons, job["lessons"]))
+            await sql("set_job_lessons", run_id=run_id, lessons=orjson.dumps(lessons))
+            if job["facts"]:
+                facts = replace(decode(JobFacts, job["facts"]), labels=lessons.bare_labels)
+                await sql("finish_job", run_id=run_id, facts=orjson.dumps(facts))
+
+    with suppress(NotFound):
+        before = await stored.lessons(database, run_id)
+        if await to_thread(lambda: _without(texts, before) != before):
+            await database.write(rewrite)
 
 
-def _begins_any(example: str, texts: Collection[str]) -> bool:
-    start = folded(example)
-    return any(text.startswith(start) for text in texts)
+def _without(texts: Collection[str], lessons: Lessons) -> Lessons:
+    gone = {folded(part) for text in texts for part in (text, text[:LONGEST_PROPOSED])}
+
+    def cleared(label: Label) -> Label:
+        kept = tuple(text for text in label.examples if folded(text) not in gone)
+        # A proposed label is described from its examples.
+        described = "" if lessons.proposed and kept != label.examples else label.description
+        return replace(label, examples=kept, description=described)
+
+    examples = tuple(one for one in lessons.examples if folded(one.text) not in gone)
+    return replace(lessons, labels=tuple(map(cleared, lessons.labels)), examples=examples)
 
 
-async def _empty(sql: Sql, run_id: str, table: Table, block: int, numbers: list[int]) -> None:
+async def _empty(sql: Sql, run_id: str, block: int, numbers: list[int]) -> None:
     """The rows keep their places and their labels, so the job's figures stand."""
     for job in await sql("revise_job", run_id=run_id):
         (held,) = await sql("job_blocks", run_id=run_id, after=block - 1, limit=1)
-        rows, labels = list(unpacked([held["body"]], len(table.columns))), set()
+        rows, labels = unpack(held["body"]), set()
         for number in numbers:
             rows[(number - 1) % BLOCK_ROWS] = []
             (row,) = await sql("job_rows", run_id=run_id, after=number - 1, limit=1)

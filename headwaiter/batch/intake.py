@@ -118,6 +118,7 @@ async def _learn_from(
         run_id, changes = found
         earlier = await stored.lessons(database, run_id)
         fixes = await to_thread(lambda: [edits.as_correction(*change, earlier) for change in changes])
+        lessons = replace(lessons, proposed=earlier.proposed and not lessons.labels)
         lessons = await to_thread(_add, lessons, earlier.labels, [*earlier.examples, *fixes], upload.name)
         await database.write(lambda sql: corrections.keep(sql, tenant, run_id, lessons, fixes))
         # The job recalls them. A copy among its examples could not be deleted.

@@ -132,7 +132,7 @@ class Work:
             cascade = replace(cascade, saved_usd=saved)
         proposed = ["The labels were proposed by clustering the rows."] * lessons.proposed
         return JobFacts(
-            labels=tuple(replace(label, examples=()) for label in lessons.labels),
+            labels=lessons.bare_labels,
             model=self._settings.model,
             model_calls=usage.model_calls,
             input_tokens=usage.input_tokens,

@@ -9,6 +9,8 @@ from itertools import zip_longest
 from headwaiter.batch.files import Example, Label, Severity, Verdict
 
 OTHER = "other"
+# Where a row is cut to stand as an example of a proposed label.
+LONGEST_PROPOSED = 200
 
 
 def folded(text: str) -> str:
@@ -33,6 +35,11 @@ class Lessons:
     def names(self) -> list[str]:
         """Every label that a row may get. The classifiers know a label by its place here."""
         return list(dict.fromkeys([*(label.name for label in self.labels), other_label(self.labels)]))
+
+    @property
+    def bare_labels(self) -> tuple[Label, ...]:
+        """Without their examples, for the report."""
+        return tuple(replace(label, examples=()) for label in self.labels)
 
     @property
     def hints(self) -> list[Example]:

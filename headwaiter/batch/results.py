@@ -94,7 +94,7 @@ class Results:
         # The quote was the reason for the old label.
         quote = old.quote if old.label == fix.label else ""
         verdict = Verdict(fix.label, 1.0, fix.severity or lessons.regrade(old, fix.label), quote, "person")
-        keys = {"text_key": row["text_key"], "label_key": corrections.key(fix.label)}
+        keys = {"number": fix.row, "text_key": row["text_key"], "label_key": corrections.key(fix.label)}
         await sql("correct_job_rows", run_id=self.id, verdict=orjson.dumps(verdict), **keys)
         # The row may have been erased since its text was read.
         return Example(text if row["text_key"] else "", verdict.label, verdict.severity)

@@ -154,3 +154,69 @@ async def test_a_workbooks_dates_keep_their_types_through_storage_and_erasure(tm
         await (await runtime.jobs.results(job.id)).write(tmp_path / "out.xlsx")
     table = await asyncio.to_thread(lambda: read_table((tmp_path / "out.xlsx").read_bytes(), "out.xlsx"))
     assert [row[:5] for row in table.rows()] == [["u1", TEXTS[0], *when], [None] * 5]
+
+
+@pytest.mark.parametrize(
+    ("columns", "erased"),
+    [
+        (["account_id", "user_id"], [2]),
+        (["customer", "reviewer"], [1]),
+        (["id", "name", "Account ID"], [3]),
+        (["customer name", "userId", "Contact e-mail", "user"], [1, 2, 3, 4]),
+    ],
+)
+async def test_only_the_columns_of_whoever_wrote_a_row_make_it_theirs(tmp_path, columns, erased):
+    table = [
+        {**{column: 7 if column == own else 1 for column in columns}, "text": text}
+        for own, text in zip(columns, TEXTS, strict=False)
+    ]
+    job, _, _ = await classify(tmp_path, table, db := tmp_path / "kept.db", model=scripted())
+    async with Runtime(NoTeam(), db) as runtime:
+        await runtime.erase("7")
+        rows = await (await runtime.jobs.results(job.id)).rows()
+    assert [row["row"] for row in rows if not row["text"]] == erased
+
+
+async def test_erasing_keeps_what_others_wrote_in_the_same_words(tmp_path):
+    table = [*TABLE, *({"User ID": user, "text": "Great app"} for user in ("u6", "u7"))]
+    (labels := tmp_path / "labels.yaml").write_text("delivery: [the parcel came late]\npraise:\nbug:")
+    db = tmp_path / "kept.db"
+    job, _, _ = await classify(tmp_path, table, db, labels=labels, model=scripted())
+    async with Runtime(NoTeam(), db) as runtime:
+        results = await runtime.jobs.results(job.id)
+        await results.correct([Correction(8, "praise")])
+        await runtime.erase("u6")
+        assert await kept(runtime) == [("Great app", "praise")]
+        assert "the parcel came late" in await results.label_file()
+
+
+async def test_correcting_an_erased_row_changes_no_other_erased_row(tmp_path, db):
+    job, before, _ = await classify(tmp_path, TABLE, db, model=scripted())
+    async with Runtime(NoTeam(), db) as runtime:
+        await runtime.erase("u5")
+        await runtime.erase("u6")
+        results = await runtime.jobs.results(job.id)
+        await results.correct([Correction(5, "other")])
+        assert [row["label"] for row in await results.rows(after=4)] == ["other", before[5]["label"]]
+        assert await kept(runtime) == []
+
+
+async def test_erasing_reaches_proposed_labels_and_the_jobs_that_took_them_over(tmp_path, db):
+    table = [
+        {"user": "u1", "text": SECRET},
+        *({"user": "u2", "text": f"{n} parcel came late"} for n in (1, 2)),
+    ]
+    table += [{"user": "u3", "text": f"lovely service {n}"} for n in range(5)]
+    model, out = scripted(themes={}), tmp_path / "out.csv"
+    first, _, _ = await classify(tmp_path, table, db, labels=None, model=model, out=out)
+    later, _, _ = await classify(tmp_path, comments(3), db, labels=None, model=model, examples=out)
+    async with Runtime(NoTeam(), db) as runtime:
+        results = [await runtime.jobs.results(job.id) for job in (first, later)]
+
+        async def mentions():
+            said = [await one.label_file() + await one.report() for one in results]
+            return ["zebrawood" in words.casefold() for words in said]
+
+        assert await mentions() == [True, True]
+        assert await runtime.erase("u1") == 1
+        assert await mentions() == [False, False]

@@ -24,11 +24,16 @@ def pack(rows: list[Row]) -> bytes:
     return zlib.compress(orjson.dumps([rows, times]), 1)
 
 
+def unpack(block: bytes) -> list[Row]:
+    held: tuple[list[Row], list[tuple[int, int, int]]] = orjson.loads(zlib.decompress(block))
+    rows, times = held
+    for number, place, kind in times:
+        rows[number][place] = _TIMES[kind].fromisoformat(rows[number][place])
+    return rows
+
+
 def unpacked(blocks: Iterable[bytes], width: int) -> Iterator[Row]:
     """Each row, with just so many cells."""
     for block in blocks:
-        rows, times = orjson.loads(zlib.decompress(block))
-        for number, place, kind in times:
-            rows[number][place] = _TIMES[kind].fromisoformat(rows[number][place])
-        for row in rows:
+        for row in unpack(block):
             yield row if len(row) == width else row[:width] + [None] * (width - len(row))

@@ -37,11 +37,6 @@ DATE_NAMES = _names(
     "date, created, submitted, received, timestamp, time, day, at, datum, fecha, data, "
     "дата, 日期, 时间, 日付, 날짜"
 )
-# The whole name must say so: "customer rating" holds no customer.
-USER_NAME = re.compile(
-    r"(user|customer|client|member|account|author|reviewer|requester|contact|sender|e ?mail)"
-    r"( ?(id|name|e ?mail))?( ?address)?"
-)
 
 # Scripts written without spaces: two characters make about a word.
 WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W\d_][^\s\u3040-\u30ff\u3400-\u9fff]*")

@@ -15,7 +15,7 @@ from headwaiter.batch.asking.cues import gives_orders
 from headwaiter.batch.asking.question import Ask, Question, array, listed, put, text_up_to
 from headwaiter.batch.files import Label
 from headwaiter.batch.labelling.worklist import Embed
-from headwaiter.batch.lessons import Lessons
+from headwaiter.batch.lessons import LONGEST_PROPOSED, Lessons
 from headwaiter.models import ModelError, Shape, prompt, record
 from headwaiter.text.classifier import SPELLINGS, Likeness
 from headwaiter.text.features import UNSPACED, slices
@@ -24,7 +24,6 @@ SAMPLE = 2_000
 MOST_LABELS = 12
 # With no more than these, the proposed examples stay too few to pass for evidence of accuracy.
 EXAMPLES = 4
-LONGEST_EXAMPLE = 200
 LONGEST_NAME = 60
 _THEME = record(id={"type": "integer"}, label=text_up_to(LONGEST_NAME), description=text_up_to(240))
 _REPLY = Shape("themes", "A label for each group.", record(groups=array(_THEME, MOST_LABELS)))
@@ -59,7 +58,7 @@ def _cluster(texts: Sequence[str], embed: Embed) -> list[Label]:
         # Spread over the more typical half, so that they are not four wordings of one sentence.
         examples = central[:: max(1, len(central) // (2 * EXAMPLES))][:EXAMPLES]
         name = " / ".join(phrases[:2])[:LONGEST_NAME] or f"theme {number}"
-        labels.append(Label(name, ", ".join(phrases), tuple(text[:LONGEST_EXAMPLE] for text in examples)))
+        labels.append(Label(name, ", ".join(phrases), tuple(text[:LONGEST_PROPOSED] for text in examples)))
     return _merge(labels)
 
 

@@ -23,7 +23,7 @@ WHERE fingerprint = :fingerprint AND status NOT IN ('failed', 'cancelled')
 ORDER BY jobs.run_id DESC LIMIT 1
 
 -- name: tenant_jobs
-SELECT runs.id, tenant, facts IS NOT NULL AS finished FROM jobs JOIN runs ON runs.id = jobs.run_id
+SELECT runs.id, facts IS NOT NULL AS finished FROM jobs JOIN runs ON runs.id = jobs.run_id
 WHERE tenant = :tenant
   AND team = :team -- if team
   AND facts IS NOT NULL -- if finished
@@ -97,8 +97,9 @@ ORDER BY number LIMIT :limit
 SELECT first_label_key FROM job_rows WHERE run_id = :run_id AND text_key = :text_key LIMIT 1
 
 -- name: correct_job_rows
+-- Erased rows all have an empty key, though their texts differed.
 UPDATE job_rows SET label_key = :label_key, needs_review = 0, verdict = :verdict
-WHERE run_id = :run_id AND text_key = :text_key
+WHERE run_id = :run_id AND text_key = :text_key AND (text_key <> '' OR number = :number)
 
 -- name: empty_job_row
 UPDATE job_rows SET text_key = '', needs_review = 0, verdict = :verdict WHERE run_id = :run_id AND number = :number
