@@ -33,7 +33,6 @@ class Grid:
         self.blocks: list[bytes] = []
 
     def fill(self, header: Row, rows: Iterable[Row]) -> None:
-        """`header` is read last, since JSON names its columns as it goes."""
         rows = iter(rows)
         samples: list[list[Any]] = []
         while block := list(islice(rows, BLOCK_ROWS)):

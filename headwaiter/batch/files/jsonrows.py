@@ -1,7 +1,7 @@
 """JSON and JSON Lines, a record at a time."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -17,31 +17,38 @@ from headwaiter.errors import BadInput
 WRAPPER_DEPTH = 4
 LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"(\\.|[^"\\])*+"\s*(,|\]\s*$)')
 # pandas saves a table by its columns: {"id": {"0": 7, "1": 8}, "text": {"0": "Slow", "1": "Fine"}}.
-NUMBERED_CELLS = re.compile(r'\{\s*"\d+"\s*:\s*+(?!\{)')
+# Objects under other numbers than those from 0 are more likely things by their ids.
+NUMBERED_CELLS = re.compile(r'\{\s*(?:"0"\s*:|"\d+"\s*:\s*+(?!\{))')
 
 
 def read_json(text: Text, name: str) -> Grid:
-    header: Row = []
+    grid = Grid(name)
     places: dict[str, int] = {}
 
-    def row(record: Any) -> Row:
-        if isinstance(record, list):
-            raise BadInput(f'{name} holds lists. Make each row an object, such as {{"text": "..."}}.')
-        record = record if isinstance(record, dict) else {"text": record}
-        header.extend(key for key in record if key not in places)
-        cells: Row = [None] * len(header)
+    def checked(records: Iterable[Any]) -> Iterator[dict[str, Any]]:
+        for count, record in enumerate(records, 1):
+            if isinstance(record, list):
+                raise BadInput(f'{name} holds lists. Make each row an object, such as {{"text": "..."}}.')
+            record = record if isinstance(record, dict) else {"text": record}
+            for key in record:
+                places.setdefault(key, len(places))
+            check_size(name, count, len(places))
+            yield record
+
+    def row(record: dict[str, Any]) -> Row:
+        cells: Row = [None] * len(places)
         for key, value in record.items():
-            cells[places.setdefault(key, len(places))] = value
+            cells[places[key]] = value
         return cells
 
-    grid = Grid(name)
-    records = _unwrapped(Scanner(text, name), grid) or Scanner(text, name).values()
-    grid.fill(header, map(row, records))
+    # Records with keys of their own are slow to lay out in columns, so all are counted first.
+    records = _Items(checked(_unwrapped(Scanner(text, name), grid) or Scanner(text, name).values()), name)
+    grid.fill(list(places), map(row, records))
     return grid
 
 
 class _Items:
-    """A list inside the outermost object. It may be the whole table, so it is held as a table's rows are."""
+    """A list that may be the whole table, so it is held as a table's rows are."""
 
     def __init__(self, items: Iterator[Any], name: str) -> None:
         self.count = 0
@@ -54,6 +61,20 @@ class _Items:
 
     def __iter__(self) -> Iterator[Any]:
         return (item for (item,) in unpacked(self._blocks, 1))
+
+
+class _Column(_Items):
+    """The cells of an object whose keys number the rows."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        self.numbering = 0
+        """The same for columns that have the same numbers in the same order."""
+        super().__init__(self._cells(scanner), scanner.name)
+
+    def _cells(self, scanner: Scanner) -> Iterator[Any]:
+        for number in scanner.fields():
+            self.numbering = hash((self.numbering, number))
+            yield scanner.value()
 
 
 def _unwrapped(scanner: Scanner, grid: Grid) -> Iterable[Any] | None:
@@ -71,7 +92,7 @@ def _unwrapped(scanner: Scanner, grid: Grid) -> Iterable[Any] | None:
         check_size(grid.name, columns=max(len(fields), len(lists)))
     if (in_list and not scanner.take("]")) or scanner.peek():
         return None
-    if _are_columns(fields.values()):
+    if _are_columns(fields.values(), grid.name):
         return (dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True))
     # A lone record may hold lists of its own, such as tags. They have no text, and it has.
     if not lists or (_has_text(fields) and not any(_has_text(items.first) for _, items in lists)):
@@ -88,7 +109,7 @@ def _walk(scanner: Scanner, depth: int = 1) -> Iterator[tuple[int, str, Any]]:
         if scanner.peek() == "[":
             yield depth, key, _Items(scanner.items(), scanner.name)
         elif depth == 1 and scanner.sees(NUMBERED_CELLS):
-            yield depth, key, _Items((scanner.value() for _ in scanner.fields()), scanner.name)
+            yield depth, key, _Column(scanner)
         elif scanner.peek() == "{" and depth < WRAPPER_DEPTH:
             yield depth, key, None
             yield from _walk(scanner, depth + 1)
@@ -100,7 +121,11 @@ def _could_be_records(key: str, items: _Items) -> bool:
     return items.count > 0 and (isinstance(items.first, dict) or plain_name(key) in TEXT_NAMES)
 
 
-def _are_columns(values: Iterable[Any]) -> bool:
+def _are_columns(values: Collection[Any], name: str) -> bool:
+    if len(values) > 1 and all(isinstance(value, _Column) for value in values):
+        if len({column.numbering for column in values}) > 1:
+            raise BadInput(f"The columns of {name} number their rows differently. Save it as a list of rows.")
+        return True
     lengths = {
         value.count if isinstance(value, _Items) and not isinstance(value.first, dict) else 0
         for value in values

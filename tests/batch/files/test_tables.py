@@ -39,6 +39,8 @@ SAVED = {
     "json by columns": json.dumps({"id": {"0": "007", "1": "008"}, "comment": dict(enumerate(TEXTS))}),
     "json by lists": json.dumps({"id": ["007", "008"], "comment": TEXTS}),
     "json page in a list": json.dumps([{"errors": [], "page": {"size": 2}, "items": OBJECTS}], indent=2),
+    "json by row numbers": json.dumps({"count": 2, "reviews": dict(enumerate(OBJECTS))}),
+    "json by ids": json.dumps({"users": {"7": {"name": "A"}}, "shops": {"12": {"items": OBJECTS}}}),
     "wrapped json": json.dumps({"message": "ok", "data": {"items": OBJECTS}}),
 }
 
@@ -150,6 +152,12 @@ def test_two_text_columns_are_listed_and_either_can_be_named():
         ('{"a": [{"text": "x"}], "b": [{"text": "y"}]}', "in.json", 'several lists: "a", "b"'),
         ('{"text": "a", "b":' + "[" * 150 + "]" * 150 + "}", "in.json", "nested over 100"),
         ('{"reviews": [{"text": "a"},\n{"text": "b"}]', "in.json", "line 2: not valid JSON"),
+        (
+            '{"id": {"0": 7, "1": 8}, "text": {"1": "a", "0": "b"}}',
+            "in.json",
+            "number their rows differently",
+        ),
+        ('{"id": {"0": 7, "1": 8}, "text": {"1": "a"}}', "in.json", "number their rows differently"),
         ('{"reviews" [{"text": "a"}]}', "in.json", "and a colon"),
         ('{"text": "a"}\n{"text": "' + "a" * 10**7 + '"}', "in.jsonl", "line 2: a record is over the limit"),
         ("[" * 100_000, "in.json", "nested over 100"),
@@ -179,6 +187,24 @@ def test_a_missing_or_oversized_file_is_refused(tmp_path):
         file.truncate(201 * 2**20)
     with pytest.raises(BadInput, match="200 MB"):
         read_file(tmp_path / "in.csv")
+
+
+def test_a_table_by_columns_keeps_a_column_of_objects():
+    table = read('{"user": {"0": {"id": 7}, "1": {"id": 8}}, "text": {"0": "Slow", "1": "Fine"}}', "in.json")
+    assert list(table.rows()) == [[{"id": 7}, "Slow"], [{"id": 8}, "Fine"]]
+
+
+def test_json_with_too_many_cells_is_refused_before_they_are_laid_out():
+    saved = "".join(f'{{"text": "a", "k{n % 4900}": 1}}\n' for n in range(20_500))
+    read(CSV)  # loads the detector's tables
+    tracemalloc.start()
+    try:
+        with pytest.raises(BadInput, match="100,000,000 cells"):
+            read(saved, "in.jsonl")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10_000_000  # One block of such rows would take twice that.
 
 
 def test_json_keeps_its_types_late_keys_and_long_ids():
