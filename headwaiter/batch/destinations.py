@@ -1,11 +1,10 @@
 """Where a job's output and report go. A bad place is refused before the job is paid for. All of it blocks."""
 
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -56,22 +55,19 @@ def save(path: Path, data: bytes) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch file that takes the place of `path` once the block has ended well."""
     target = path.resolve()
-    scratch = target.with_name(f".headwaiter-{secrets.token_hex(6)}.tmp")
     try:
-        scratch.touch(exist_ok=False)
-        if target.exists():
-            shutil.copymode(target, scratch)  # a private file stays private
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(target)
+        # Such a folder is removed even if the program exits while this thread is still writing.
+        with tempfile.TemporaryDirectory(prefix=".headwaiter-", dir=target.parent) as folder:
+            yield (scratch := Path(folder, "unfinished"))
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, scratch)  # a private file stays private
+            scratch.replace(target)
     except OSError as error:
         raise Unavailable(
             f"Cannot write {path}: {error.strerror}. Close it if it is open, or choose another place."
         ) from error
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
 
 
 def _check_place(path: Path, taken: list[Path]) -> None:

@@ -8,6 +8,7 @@ import atexit
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +18,8 @@ T = TypeVar("T")
 
 STATUS = 130
 _SAME_SIGNAL_SECONDS = 0.1
-_LINGER_SECONDS = 3
+_EXIT_FUNCTIONS_SECONDS = 3
+_THREADS_SECONDS = 0.2
 _SHOW_CURSOR = b"\x1b[?25h"
 
 received: int | None = None
@@ -78,14 +80,18 @@ def afterwards(tidy: Callable[[], object]) -> Iterator[None]:
 
 
 def leave() -> NoReturn:
-    """Exit in good order, but do not wait long for a thread that is still at a download, say."""
-    import threading
+    """Exit in good order, but do not wait for a thread that is still at a download or a large file."""
+    print(file=sys.stderr)
+    _exit_within(_EXIT_FUNCTIONS_SECONDS)
+    atexit._run_exitfuncs()  # Python would get to them only once every thread had ended.
+    _exit_within(_THREADS_SECONDS)
+    sys.exit(STATUS)
 
-    timer = threading.Timer(_LINGER_SECONDS, os._exit, [STATUS])
+
+def _exit_within(seconds: float) -> None:
+    timer = threading.Timer(seconds, os._exit, [STATUS])
     timer.daemon = True
     timer.start()
-    print(file=sys.stderr)
-    sys.exit(STATUS)
 
 
 def _exit_at_once() -> NoReturn:

@@ -23,12 +23,17 @@ class Finalised:
 Finalised()
 atexit.register(ctrl_c, "exit")
 
+def save_for_ever():
+    from headwaiter.batch.destinations import replacing
+    with replacing(pathlib.Path("out.csv")) as scratch:
+        scratch.write_text("half")
+        ctrl_c("saving")
+        threading.Event().wait()
+
 @contextlib.asynccontextmanager
 async def lifespan():
-    if "download" in STAGES:
-        from headwaiter.cli import interrupts
-        interrupts._LINGER_SECONDS = 0.1
-        await asyncio.to_thread(lambda: (ctrl_c("download"), threading.Event().wait()))
+    if "saving" in STAGES:
+        await asyncio.to_thread(save_for_ever)
     if ctrl_c("opening"):
         await asyncio.Event().wait()
     try:
@@ -95,13 +100,17 @@ def test_during_imports(start, arguments, module):
     [
         (["doctor", "team.py"], "finaliser"),
         (SERVE, "opening"),
-        (["resume", "team.py"], "download"),
         (["eval", "team.py", "cases.yaml"], "closing"),
         (RUN, "exit"),
     ],
 )
 def test_from_loading_the_team_to_the_exit(start, arguments, stage):
     assert ending(start(arguments, stage)) == (130, [])
+
+
+def test_a_busy_thread_is_not_waited_for_and_leaves_no_half_written_file(start, tmp_path):
+    assert ending(start(["resume", "team.py"], "saving")) == (130, [])
+    assert [*tmp_path.glob(".headwaiter-*"), *tmp_path.glob("out.csv")] == []
 
 
 def test_a_write_under_way_finishes_and_a_second_ctrl_c_ends_a_shutdown_that_hangs(start, tmp_path):
