@@ -69,9 +69,9 @@ class Holder:
             for holder in dead:
                 await sql("drop_holder", holder=holder)
             await sql("drop_lapsed_holders")
-            orphans = await sql("free_orphans")
+            orphans = await sql("orphans")
             for row in orphans:
-                await _clear_up(sql, row["id"])
+                await _let_go(sql, row["id"], row["epoch"], row["holder"], crashed=True)
             return len(orphans)
 
         return await self._database.write(work)
@@ -115,17 +115,13 @@ class Holder:
 
     def letting_go(self, claim: Claim) -> Work[None]:
         """Hand back a run that has more to do."""
-
-        async def work(sql: Sql) -> None:
-            if await sql("let_go", id=claim.id, epoch=claim.epoch):
-                await _clear_up(sql, claim.id)
-
-        return work
+        return lambda sql: _let_go(sql, claim.id, claim.epoch, self.id, crashed=False)
 
     async def signalled(self) -> list[str]:
         return [row["id"] for row in await self._database.read(lambda sql: sql("signalled", holder=self.id))]
 
 
-async def _clear_up(sql: Sql, run_id: str) -> None:
-    await sql("drop_turns", run_id=run_id)
-    await spending.charge_in_full(sql, run_id)
+async def _let_go(sql: Sql, run_id: str, epoch: int, holder: str, *, crashed: bool) -> None:
+    if await sql("let_go", id=run_id, epoch=epoch, crashed=crashed or None):
+        await sql("drop_turns", run_id=run_id, holder=holder)
+        await spending.charge_in_full(sql, run_id)

@@ -8,7 +8,7 @@ import pytest
 
 from headwaiter import Runtime, Specialist, Team
 from headwaiter.errors import Unavailable
-from headwaiter.storage import writes
+from headwaiter.storage import index, writes
 from headwaiter.storage.index import statement
 from headwaiter.testing import ScriptedModel, finish
 from tests.bank import PAY, events_of, forever, solo, until
@@ -116,3 +116,20 @@ async def test_a_turn_outlasts_its_runs_claim_but_not_its_process(db):
             waiting = await second.start("Me too")
             assert not await second.database.write(turn(waiting))
         assert await second.database.write(turn(waiting))
+
+
+async def test_a_process_that_hands_a_run_back_leaves_the_turn_of_another_that_still_writes(db):
+    def turn(run, epoch):
+        return partial(writes.take_turn, resource="till", run_id=run.id, call_id="c", epoch=epoch)
+
+    async with Runtime(team := solo(ScriptedModel(forever)), db, concurrency=0) as writing:
+        run, other = await writing.start("Hello"), await writing.start("Me too")
+        holder, write = writing.floor.holder, writing.database.write
+        [claim], [waiting] = await holder.claim(run.id), await holder.claim(other.id)
+        assert await write(turn(run, claim.epoch))
+        # As when a run waits for a person, and a thread that timed out goes on.
+        await write(index.run(await writing.state(run.id), release=True))
+        await writing.send(run.id, "Go on")
+        async with Runtime(team, db) as passing:
+            await until(passing, run.id, "model.started")
+        assert not await write(turn(other, waiting.epoch))

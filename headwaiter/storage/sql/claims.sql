@@ -4,16 +4,12 @@ SELECT id FROM holders WHERE id <> :holder
 -- name: drop_holder
 DELETE FROM holders WHERE id = :holder
 
--- name: free_orphans
--- Raising the epoch shuts out a holder that was only frozen.
-UPDATE runs
-SET holder = NULL, runnable = 1, epoch = epoch + 1, crashes = crashes + 1,
-    status = CASE WHEN finished_at IS NULL THEN 'queued' ELSE status END
-WHERE holder IS NOT NULL AND holder NOT IN (SELECT id FROM holders)
-RETURNING id
+-- name: orphans
+SELECT id, epoch, holder FROM runs WHERE holder IS NOT NULL AND holder NOT IN (SELECT id FROM holders)
 
 -- name: drop_turns
-DELETE FROM turns WHERE run_id = :run_id
+-- Not those of another process, where a thread that timed out under an earlier claim may still write.
+DELETE FROM turns WHERE run_id = :run_id AND holder = :holder
 
 -- name: tenants_in_line
 -- One index look-up a tenant, however long its queue.
@@ -46,8 +42,10 @@ WHERE id = :id AND team = :team AND runnable = 1 AND holder IS NULL
 RETURNING id, tenant, lane, epoch, crashes
 
 -- name: let_go
+-- Raising the epoch shuts out a holder that was taken for dead, and was only frozen.
 UPDATE runs
 SET holder = NULL, runnable = 1, status = CASE WHEN finished_at IS NULL THEN 'queued' ELSE status END
+    , epoch = epoch + 1, crashes = crashes + 1 -- if crashed
 WHERE id = :id AND epoch = :epoch AND holder IS NOT NULL
 RETURNING id
 

@@ -11,15 +11,10 @@ DELETE FROM holders WHERE id IN (
     WHERE expires_at < date_part('epoch', now()) AND now() > pg_postmaster_start_time() + interval '3 seconds'
     FOR UPDATE SKIP LOCKED)
 
--- name: free_orphans
+-- name: orphans
 -- A frozen holder may have its runs locked. They are freed once its transaction has been ended.
-UPDATE runs
-SET holder = NULL, runnable = 1, epoch = epoch + 1, crashes = crashes + 1,
-    status = CASE WHEN finished_at IS NULL THEN 'queued' ELSE status END
-WHERE id = ANY (ARRAY(
-    SELECT id FROM runs WHERE holder IS NOT NULL AND holder NOT IN (SELECT id FROM holders)
-    FOR NO KEY UPDATE SKIP LOCKED))
-RETURNING id
+SELECT id, epoch, holder FROM runs WHERE holder IS NOT NULL AND holder NOT IN (SELECT id FROM holders)
+FOR NO KEY UPDATE SKIP LOCKED
 
 -- name: claim
 UPDATE runs
