@@ -3,13 +3,13 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from headwaiter.errors import BadInput, Conflict
 from headwaiter.storage.connect import connect, is_postgres
-from headwaiter.storage.database import Database, Row
-from headwaiter.storage.sqlite import moved_note
+from headwaiter.storage.database import Row
+from headwaiter.storage.sqlite import Sqlite, moved_note
 
 _OWN = ("migrations", "holders")
 """Each database keeps its own. With no holders, runs that were under way are taken up at once."""
@@ -24,23 +24,29 @@ async def copy(source: str, target: str) -> dict[str, int]:
     if not await asyncio.to_thread(path.is_file):
         raise BadInput(f"There is no database at {source}. The usual place is .headwaiter/headwaiter.db.")
     # Opening them brings both up to the same migration.
-    async with connect(source) as old, connect(target), AsyncExitStack() as stack, AsyncExitStack() as undo:
-        # First, so that no server starts on the file during the copy.
-        await asyncio.to_thread(moved_note(path).touch)
-        undo.push_async_callback(asyncio.to_thread, moved_note(path).unlink)
-        await _check_unused(old, source)
+    async with Sqlite(source) as old, connect(target), _closing_for_good(path):
+        if await asyncio.to_thread(old.is_in_use):
+            raise Conflict(f"A process is working on {source}. Stop it first, or its runs would go on twice.")
         reader = await asyncio.to_thread(sqlite3.connect, path, 60, check_same_thread=False)
-        stack.push_async_callback(asyncio.to_thread, reader.close)
-        await asyncio.to_thread(reader.execute, "BEGIN")
-        copied = await _fill(target, reader)
-        undo.pop_all()
-    return copied
+        try:
+            await asyncio.to_thread(reader.execute, "BEGIN")
+            return await _fill(target, reader)
+        finally:
+            await asyncio.to_thread(reader.close)
 
 
-async def _check_unused(database: Database, source: str) -> None:
-    holders = [row["id"] for row in await database.read(lambda sql: sql("other_holders", holder=""))]
-    if set(holders) - set(await database.known_dead(holders)):
-        raise Conflict(f"A process is working on {source}. Stop it first, or its runs would go on twice.")
+@asynccontextmanager
+async def _closing_for_good(path: Path) -> AsyncIterator[None]:
+    """From the start of the block, so that no server starts on the file meanwhile. A failure undoes it."""
+    try:
+        await asyncio.to_thread(moved_note(path).touch, exist_ok=False)
+    except FileExistsError:
+        raise Conflict(f"{path} is already being copied. Wait for that to end.") from None
+    try:
+        yield
+    except BaseException:
+        await asyncio.to_thread(moved_note(path).unlink)
+        raise
 
 
 async def _fill(url: str, reader: sqlite3.Connection) -> dict[str, int]:

@@ -93,7 +93,7 @@ class Sqlite:
     async def __aexit__(self, *_: object) -> None:
         self._watching.cancel()
         await asyncio.wait([self._watching])
-        await self._commits.finish()
+        await self._commits.close()
         await asyncio.to_thread(self._close)
 
     async def read(self, work: Work[T]) -> T:
@@ -129,6 +129,12 @@ class Sqlite:
     async def vouch_for(self, holder: str) -> None:
         self._alive = self._lock(holder)
         await asyncio.to_thread(self._alive.acquire)
+        # Again: a copy that began since the file was opened could not yet have seen this lock.
+        await asyncio.to_thread(self._refuse_if_moved)
+
+    def is_in_use(self) -> bool:
+        """Whether any process has vouched for a holder, and still lives."""
+        return not all(self._is_dead(lock.name) for lock in self._locks.glob("holder_*"))
 
     async def known_dead(self, holders: Sequence[str]) -> list[str]:
         return await asyncio.to_thread(lambda: [holder for holder in holders if self._is_dead(holder)])
@@ -143,19 +149,26 @@ class Sqlite:
         _discard(lock)
         return True
 
+    @property
+    def _locks(self) -> Path:
+        return Path(f"{self._path}-locks")
+
     def _lock(self, name: str) -> FileLock:
-        return FileLock(f"{self._path}-locks/{name}", thread_local=False)
+        return FileLock(self._locks / name, thread_local=False)
 
     async def scrub(self) -> None:
         await self._writer.later(self._writer.raw.executescript, "PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _open(self) -> None:
-        self._path = self._path.resolve()
+    def _refuse_if_moved(self) -> None:
         if (note := moved_note(self._path)).exists():
             raise BadInput(
                 f"{self._path} was copied to PostgreSQL, so here its runs would go on twice. "
                 f"Name that database with --db or HEADWAITER_DB, or delete {note} to come back."
             )
+
+    def _open(self) -> None:
+        self._path = self._path.resolve()
+        self._refuse_if_moved()
         self._path.parent.mkdir(parents=True, exist_ok=True)
         if not self._path.exists():
             # It holds customers' words. SQLite gives its side files the same mode.

@@ -11,6 +11,7 @@ import pytest
 from headwaiter import Runtime
 from headwaiter.errors import BadInput, Conflict
 from headwaiter.runtime.records import Records
+from headwaiter.storage.claims import Holder
 from headwaiter.storage.copy import copy
 from headwaiter.testing import ScriptedModel, finish
 from tests.bank import PAY, Bank, decide, forever, solo
@@ -56,6 +57,27 @@ async def test_a_file_that_is_being_served_is_refused(file, postgres_db):
     async with Runtime(solo(ScriptedModel()), file):
         with pytest.raises(Conflict, match="Stop it first"):
             await copy(file, postgres_db)
+
+
+async def test_a_server_that_was_still_starting_during_the_copy_takes_no_run(file, postgres_db, monkeypatch):
+    join = Holder.join
+
+    async def join_late(holder):
+        await copy(file, postgres_db)
+        await join(holder)
+
+    monkeypatch.setattr(Holder, "join", join_late)
+    with pytest.raises(BadInput, match="copied to PostgreSQL"):
+        async with Runtime(solo(ScriptedModel()), file):
+            pass
+
+
+async def test_of_two_copies_at_once_the_one_that_fails_leaves_the_file_closed(file, postgres_db):
+    await solo(ScriptedModel(finish("Hello."))).run("Hi", db=file)
+    ends = await asyncio.gather(copy(file, postgres_db), copy(file, postgres_db), return_exceptions=True)
+    assert sorted(isinstance(end, Conflict | BadInput) for end in ends) == [False, True]
+    with pytest.raises(BadInput, match="copied to PostgreSQL"):
+        await Records(file).__aenter__()
 
 
 async def test_a_target_that_is_not_empty_is_left_as_it_was(file, postgres_db):

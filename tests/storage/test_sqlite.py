@@ -96,3 +96,20 @@ async def test_a_commit_waits_for_the_disk_so_that_it_survives_a_power_loss():
 
     async with Records() as records:
         assert await records.database.write(setting) == 2  # FULL
+
+
+async def test_a_write_to_a_closed_database_fails_and_does_not_hang(db):
+    async with Runtime(solo(ScriptedModel()), db) as runtime:
+        pass
+    with pytest.raises(BadInput, match="closed"):
+        await runtime.start("Too late")
+
+
+async def test_a_rollback_that_fails_holds_up_no_later_write():
+    async def lose_the_connection(sql):
+        sql.raw.close()
+
+    async with Records() as records:
+        for _ in range(2):
+            with pytest.raises(sqlite3.ProgrammingError):
+                await records.database.write(lose_the_connection)

@@ -36,7 +36,6 @@ class Postgres:
         self._writer: Link | None = None
         self._commits = Commits(self._transact, _LARGEST_GROUP)
         self._name, self._numbers = new_id("writer"), count(1)
-        self._closed = False
 
     async def __aenter__(self) -> Self:
         async with setting_up(self._url) as link:
@@ -44,8 +43,7 @@ class Postgres:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._closed = True
-        await self._commits.finish()
+        await self._commits.close()
         await self._news.close()
         for link in filter(None, [self._writer, *self._free]):
             link.raw.terminate()
@@ -78,7 +76,7 @@ class Postgres:
             raise
         finally:
             link.touched.clear()
-            if self._closed:
+            if self._commits.closed:
                 link.raw.terminate()
             elif not link.raw.is_closed():
                 self._free.append(link)
@@ -90,7 +88,8 @@ class Postgres:
         try:
             return await self._commit(works)
         except OUT_OF_REACH as error:
-            if attempt == 1 and not self._closed:  # Closing gives up on a commit that is in doubt.
+            # Closing gives up on a commit that is in doubt.
+            if attempt == 1 and not self._commits.closed:
                 return await self._transact(works, attempt + 1)
             return [_refusal(error) for _ in works]
         except Exception as error:  # noqa: BLE001 - handed to the caller whose work raised it
@@ -132,7 +131,7 @@ class Postgres:
                 link = await self._link()
                 return bool((await link("mark_commit", writer=self._name, number=0))[0]["number"] == number)
             except OUT_OF_REACH as error:
-                if self._closed:
+                if self._commits.closed:
                     raise
                 if self._writer:
                     self._writer.raw.terminate()
