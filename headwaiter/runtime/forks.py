@@ -57,17 +57,14 @@ class Past:
 
 
 async def recall(database: Database, run_id: str, scope: Scope) -> Past:
-    async def read(sql: Sql) -> tuple[str, list[list[bytes]], list[bytes], list[tuple[str, ev.Exchange]]]:
+    async def read(sql: Sql) -> tuple[str, list[list[bytes]], list[ev.Event], list[tuple[str, ev.Exchange]]]:
         lane = (await runs.find(sql, run_id, scope))["lane"]
         ids = [row["id"] for row in await sql("runs_of_lane", lane=lane, before=run_id)]
         journals = [await runs.bodies(sql, id) for id in [*ids, run_id]]
-        pending = [row["body"] for row in await signals.pending(sql, run_id)]
-        return lane, journals, pending, await threads.turns(sql, lane, run_id)
+        return lane, journals, await signals.unrecorded(sql, run_id), await threads.turns(sql, lane, run_id)
 
-    lane, journals, pending, turns = await database.read(read)
-    *earlier, events, unrecorded = await asyncio.to_thread(
-        lambda: [list(map(decode_event, bodies)) for bodies in [*journals, pending]]
-    )
+    lane, journals, unrecorded, turns = await database.read(read)
+    *earlier, events = await asyncio.to_thread(lambda: [list(map(decode_event, each)) for each in journals])
     if not events:
         raise runs.no_such_run(run_id)
     state = await asyncio.to_thread(fold, events)

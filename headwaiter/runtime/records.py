@@ -240,7 +240,7 @@ class Records:
 
         async def work(sql: Sql) -> None:
             await signals.send(sql, run_id, given)
-            if not good and not any(item.details.get("reason") == "feedback" for item in run.inbox):
+            if not good and not await signals.has_feedback_item(sql, run_id):
                 await signals.send(sql, run_id, audit)
 
         return await self._signal(

@@ -159,7 +159,7 @@ class Runtime(Records):
         once = requests.key(
             key,
             [started.tenant, started.team, started.user],
-            [started.goal, started.thread, started.context, started.priority, started.job],
+            [started.goal, started.thread, started.context, started.priority, started.job, started.history],
         )
         return await self.floor.errand(self._seat(fold([started]), once, also))
 

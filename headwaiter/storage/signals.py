@@ -5,9 +5,9 @@ import time
 import orjson
 
 from headwaiter.errors import Conflict, NotFound
-from headwaiter.protocol.codec import decode_event
-from headwaiter.protocol.events import Event, FeedbackGiven, InboxResolved, RunStopped, UserSent
-from headwaiter.protocol.inbox import Action
+from headwaiter.protocol.codec import decode, decode_event
+from headwaiter.protocol.events import Event, FeedbackGiven, InboxOpened, InboxResolved, RunStopped, UserSent
+from headwaiter.protocol.inbox import Action, Item
 from headwaiter.storage.database import Row, Sql
 from headwaiter.storage.ids import new_id
 from headwaiter.storage.runs import Scope, storable
@@ -27,10 +27,20 @@ async def pending(sql: Sql, run_id: str) -> list[Row]:
     return await sql("signals", run_id=run_id)
 
 
+async def unrecorded(sql: Sql, run_id: str) -> list[Event]:
+    return [decode_event(row["body"]) for row in await pending(sql, run_id)]
+
+
 async def messages(sql: Sql, run_id: str) -> list[str]:
     """Those that no holder has recorded yet."""
-    events = (decode_event(row["body"]) for row in await pending(sql, run_id))
-    return [event.text for event in events if isinstance(event, UserSent)]
+    return [event.text for event in await unrecorded(sql, run_id) if isinstance(event, UserSent)]
+
+
+async def has_feedback_item(sql: Sql, run_id: str) -> bool:
+    """Whether an item about a thumbs-down is open, or waits for the run's holder to open it."""
+    items = [event.item for event in await unrecorded(sql, run_id) if isinstance(event, InboxOpened)]
+    items += [decode(Item, row["body"]) for row in await items_of(sql, run_id)]
+    return any(item.details.get("reason") == "feedback" for item in items)
 
 
 async def start_no_work(sql: Sql, run_id: str) -> bool:

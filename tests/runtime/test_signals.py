@@ -5,8 +5,10 @@ import asyncio
 import pytest
 
 from headwaiter import Runtime
-from headwaiter.errors import BadInput, Conflict, Unavailable
+from headwaiter.errors import BadInput, Conflict, NotFound, Unavailable
+from headwaiter.protocol.events import Exchange
 from headwaiter.runtime.records import Records
+from headwaiter.storage.runs import Scope
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import PAY, events_of, forever, solo, until
 
@@ -61,6 +63,34 @@ async def test_a_key_covers_one_request_of_one_sender_to_one_item(bank):
         await runtime.resolve(second.id, "approve", key="k")
         await runtime.drain()
     assert len(bank.paid) == 2
+
+
+@pytest.mark.parametrize("send", SIGNALS.values(), ids=SIGNALS)
+async def test_a_key_neither_opens_nor_blocks_the_run_of_another_user_or_tenant(bank, send):
+    scopes = [Scope("acme", "ann"), Scope("acme", "bob"), Scope("other", "ann")]
+    async with Runtime(solo(ScriptedModel(clerk=PAY), bank.refund())) as runtime:
+        runs = [await runtime.run("Refund A1", key="k", tenant=s.tenant, user=s.user) for s in scopes]
+        assert len({run.id for run in runs}) == 3
+        for run, scope in zip(runs, scopes, strict=True):
+            assert (await send(runtime, run, key="k", scope=scope)).id == run.id
+        for scope in scopes[1:]:
+            with pytest.raises(NotFound):
+                await send(runtime, runs[0], key="k", scope=scope)
+
+
+async def test_a_starts_key_covers_its_history():
+    async with Runtime(solo(ScriptedModel(finish("Hello.")))) as runtime:
+        await runtime.run("Go on", thread="t", key="k", history=[Exchange("Hi", "Hello.")])
+        with pytest.raises(BadInput, match="another request"):
+            await runtime.start("Go on", thread="t", key="k", history=[Exchange("Bye", "Bye.")])
+
+
+async def test_thumbs_down_that_come_together_open_one_audit_item(db):
+    async with Runtime(solo(ScriptedModel(finish("Hello."))), db) as runtime, Records(db) as other:
+        run = await runtime.run("Hi")
+        for _ in range(2):
+            await asyncio.gather(*(to.feedback(run.id, False) for to in (runtime, other) * 2))
+            assert len((await runtime.wait(run.id)).inbox) == 1
 
 
 @pytest.mark.parametrize(
