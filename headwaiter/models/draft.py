@@ -16,7 +16,8 @@ from headwaiter.models.strict import loosen
 from headwaiter.models.thoughts import Thoughts
 from headwaiter.protocol.replies import Reply, ToolCall
 
-CHARACTERS_A_TOKEN = 4
+CHARACTERS_A_TOKEN = 6
+"""More than prose averages, which is four to five."""
 
 
 @dataclass

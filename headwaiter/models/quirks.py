@@ -156,8 +156,10 @@ def known(model: Model) -> Quirks:
 
 def after_reply(quirks: Quirks, request: Request, reply: Reply, thoughts: Thoughts) -> Quirks:
     """What a reply teaches. It stands as it is, and the caller's repair is the first to gain."""
-    if thoughts.unopened:
-        quirks = replace(quirks, opens_thought=True)
+    # Free text with no such end undoes the lesson, since an answer may only have quoted one.
+    wrote_freely = reply.text and not (request.output or reply.cut_off)
+    if thoughts.unopened != quirks.opens_thought and (thoughts.unopened or wrote_freely):
+        quirks = replace(quirks, opens_thought=thoughts.unopened)
     if request.output and not (quirks.ignores_schema or reply.cut_off):
         written = whole_object(reply.text)
         if written is None or not written.keys() >= {*request.output.schema.get("required", ())}:

@@ -17,7 +17,6 @@ from headwaiter.protocol.replies import Charge
 from headwaiter.telemetry import attributes
 from headwaiter.telemetry.attributes import Attributes
 
-ROOT = 1
 MOST_CHATS = 500
 """Further model calls of a run count in their parents' totals, and have no spans."""
 MOST_NOTES = 32

@@ -147,7 +147,7 @@ async def test_a_whole_reply_stands_though_its_connection_stays_open(provider, m
 
 
 @pytest.mark.parametrize(
-    "token", [delta(content="word"), delta(reasoning_content="word"), part(None, "word", index=0)]
+    "token", [delta(content=" words"), delta(reasoning_content=" words"), part(None, " words", index=0)]
 )
 async def test_a_stream_that_runs_past_its_cap_is_cut_and_paid_for(provider, model, ask, ledger, token):
     hung_up = asyncio.Event()
@@ -155,10 +155,10 @@ async def test_a_stream_that_runs_past_its_cap_is_cut_and_paid_for(provider, mod
     assert (await ask(model(max_output_tokens=50), CALL)).cut_off
     await hung_up.wait()
     [charge], [most] = ledger.settled, ledger.reserved
-    assert charge.output_tokens == 51 and charge.cost_usd < most.cost_usd
+    assert 50 < charge.output_tokens < 110 and charge.cost_usd < most.cost_usd
 
 
-@pytest.mark.parametrize("pieces", [[" internationally"] * 50, [*"word" * 50]], ids=["long", "split"])
+@pytest.mark.parametrize("pieces", [[" internationally"] * 50, [*" words" * 50]], ids=["long", "split"])
 async def test_a_stream_that_keeps_to_its_cap_is_not_cut(provider, model, ask, ledger, pieces):
     async def end_once_all_is_heard(request):
         response = web.StreamResponse()

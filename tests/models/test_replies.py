@@ -127,6 +127,17 @@ async def test_a_server_seen_to_open_the_thought_itself_is_no_longer_streamed(pr
     assert not ledger.spoke.is_set()
 
 
+async def test_one_answer_that_quotes_a_thoughts_end_does_not_stop_streaming_for_good(
+    provider, model, ask, ledger
+):
+    provider.says(text("It is written", "\n</think>\n", "on its own line."), text("Hello"))
+    same = model()
+    for _ in range(3):
+        ledger.spoke.clear()
+        await ask(same, TEXT)
+    assert ledger.spoke.is_set()
+
+
 async def test_reasoning_and_signatures_go_back_to_their_own_model_only(provider, model, ask, ledger):
     signature = {"google": {"thought_signature": "abc"}}
     provider.says(
