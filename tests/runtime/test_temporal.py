@@ -1,17 +1,28 @@
 """A server that only accepts, and workers to which Temporal hands the runs."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from itertools import accumulate
 
 import pytest
+from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from headwaiter import Runtime
 from headwaiter.errors import BadInput, Unavailable
 from headwaiter.runtime.temporal import relaying, working
 from headwaiter.testing import ScriptedModel, finish
 from tests.bank import PAY, Bank, decide, forever, solo, until
+from tests.server.harness import eventually
 from tests.services import free_port
+
+IN_HAND = {
+    EventType.EVENT_TYPE_WORKFLOW_TASK_STARTED: 1,
+    EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED: -1,
+    EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED: -1,
+    EventType.EVENT_TYPE_WORKFLOW_TASK_TIMED_OUT: -1,
+}
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +64,11 @@ async def histories(temporal, run_id, epochs, namespace="default"):
     return b"".join([event.SerializeToString() for h in handles async for event in h.fetch_history_events()])
 
 
+async def has_begun(workflow):
+    with suppress(RPCError):
+        return await workflow.describe()
+
+
 async def test_a_worker_does_the_work_and_temporal_learns_only_the_id(fleet, temporal, monkeypatch):
     monkeypatch.setenv("TEMPORAL_NAMESPACE", "other")
     bank, idle = Bank(), ScriptedModel()
@@ -85,6 +101,22 @@ async def test_a_worker_takes_only_what_temporal_gives_it_and_no_more_than_its_s
         async with fleet.server(team) as server:
             assert [(await server.wait(run.id)).answer for run in runs] == ["Hello."] * 6
     assert most <= 2
+
+
+async def test_a_worker_that_meets_a_backlog_has_only_a_few_workflow_tasks_in_hand(fleet, temporal):
+    """Those that it takes and cannot get to would time out, and be handed out again for ever."""
+    client, team = await Client.connect(temporal.address), solo(ScriptedModel(finish("Hello.")))
+    async with fleet.server(team) as server:
+        ids = [f"{(await server.start('Hi')).id}-0" for _ in range(24)]
+        await eventually(lambda: has_begun(client.get_workflow_handle(ids[-1])))
+        async with fleet.worker(team, concurrency=24):
+            handles = list(map(client.get_workflow_handle, ids))
+            await asyncio.gather(*(handle.result() for handle in handles))
+    events = [event for handle in handles async for event in handle.fetch_history_events()]
+    changes = [
+        (e.event_time.ToNanoseconds(), IN_HAND[e.event_type]) for e in events if e.event_type in IN_HAND
+    ]
+    assert 0 < max(accumulate(change for _, change in sorted(changes))) <= 8
 
 
 async def test_a_stopped_workers_run_goes_to_another_and_can_be_cancelled(fleet):
