@@ -14,6 +14,13 @@ WHERE lane IN (SELECT CAST(:lane AS TEXT) UNION ALL SELECT lane FROM forks WHERE
   AND tool = :tool AND run_id <> :run_id AND (arguments = :arguments OR resource = :resource)
 ORDER BY run_id DESC LIMIT 1
 
+-- name: alike_writes
+-- A lane's forks act on the same world, whenever they were made.
+SELECT body FROM writes
+WHERE lane IN (SELECT CAST(:lane AS TEXT) UNION ALL SELECT lane FROM forks WHERE family = :lane)
+  AND run_id <> :run_id AND (arguments = :arguments OR resource = :resource)
+ORDER BY run_id DESC
+
 -- name: take_turn
 INSERT INTO turns (resource, run_id, call_id, holder)
 SELECT :resource, id, :call_id, holder FROM runs WHERE id = :run_id AND epoch = :epoch AND holder IS NOT NULL
