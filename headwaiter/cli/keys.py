@@ -2,12 +2,11 @@
 
 import click
 
-from headwaiter.cli.interrupts import run_command
 from headwaiter.cli.options import db_option, json_option, option
 from headwaiter.cli.screen import print_json, result, table
+from headwaiter.cli.stored import with_records
 from headwaiter.runtime import requests
 from headwaiter.storage import keys
-from headwaiter.storage.connect import connect
 from headwaiter.storage.database import T, Work
 
 
@@ -92,8 +91,4 @@ def revoke(key_id: str, db: str | None) -> None:
 
 
 def _stored(db: str | None, work: Work[T]) -> T:
-    async def do() -> T:
-        async with connect(db) as database:
-            return await database.write(work)
-
-    return run_command(do())
+    return with_records(db, lambda records: records.database.write(work))
