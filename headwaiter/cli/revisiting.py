@@ -56,10 +56,11 @@ def _steps(past: Past, exchanges: list[Exchange], played: Replay | None, full: b
     systems = dict(played.systems) if played and full else {}
     steps = [(each.seq, Text("\n").join(_step(each, systems, full))) for each in exchanges]
     steps += [(event.seq, _heading(event.seq, words, "")) for event, words in account(past.events)]
+    if end := past.state.finished:
+        ending = f"It ended {end.status}: {end.answer or end.error or ''}"
+        steps.append((end.seq, _heading(end.seq, ending, "bold")))
     yield text(past.state.started.goal, "bold")
     yield from (step for _, step in sorted(steps, key=lambda numbered: numbered[0]))
-    if end := past.state.finished:
-        yield _heading(end.seq, f"It ended {end.status}: {end.answer or end.error or ''}", "bold")
     if played:
         yield from _verdict(played, past.state.version)
 

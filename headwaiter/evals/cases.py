@@ -37,6 +37,7 @@ MOST_VALUES = 100_000
 _CODE_AS_COMMENT = re.compile(r" +(#[\w-]{0,40}\d)")
 _NO_QUANTITY = re.compile(r"[+0]\d|\d{4}-\d")
 """A code, a telephone number or a date."""
+_YAML_ADVICE = "Indent with spaces, and put quotation marks around a text with a colon"
 _TEXTS = ("turns", "contains", "excludes")
 
 T = TypeVar("T")
@@ -171,7 +172,8 @@ def _entries(path: Path) -> Any:
         mark = getattr(error, "problem_mark", None)
         problem = clip(" ".join(str(getattr(error, "problem", None) or error).split()), 160)
         where = f"{path}, line {mark.line + 1}" if mark else path
-        raise BadInput(f"{where} is not valid YAML: {problem}. JSON Lines needs a .jsonl file.") from None
+        advice = "JSON Lines needs a .jsonl file" if text.lstrip().startswith("{") else _YAML_ADVICE
+        raise BadInput(f"{where} is not valid YAML: {problem}. {advice}.") from None
 
 
 class _AsWritten(SafeConstructor):

@@ -1,9 +1,12 @@
+import asyncio
 import shlex
 from pathlib import Path
 
 import pytest
 
 import headwaiter as package
+from headwaiter import Runtime
+from tests.cli import till
 from tests.cli.harness import headwaiter
 
 EXAMPLES = Path(package.__file__).parent / "examples"
@@ -114,6 +117,17 @@ def test_the_real_team_never_carries_on_what_an_eval_left_waiting():
     assert headwaiter("inbox", "approve", item["id"], "--db", db).status == 0
     assert headwaiter("resume", TILL, "--json", "--db", db).json == []
     assert not Path("refunds").exists()
+
+
+def test_a_replay_keeps_its_order_past_the_end_of_a_run():
+    async def disliked():
+        async with Runtime(till.team, "runs.db") as runtime:
+            run = await runtime.run("Where is it?")
+            await runtime.feedback(run.id, False)
+            return await runtime.wait(run.id)
+
+    shown = headwaiter("runs", "replay", asyncio.run(disliked()).id, "--db", "runs.db").out
+    assert shown.index("It ended done") < shown.index("audit")
 
 
 def test_a_replay_shows_escapes_and_does_not_obey_them():
