@@ -3,6 +3,7 @@
 It does if its tool's policy asks for one, if it repeats an earlier write, or if it has a rival in its run.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -32,9 +33,8 @@ async def holds_up(post: Post, use: ToolUse) -> bool:
     """Whether the call must wait for a person. If so, it has been put to them, or waits its turn to be."""
     if use.call.status is not CallStatus.NEW:
         return False
-    is_write = not use.tool.read_only
-    by_policy = await _policy_asks(use) or (is_write and post.mind.model is None)
-    elsewhere = await _same_in_other_runs(use) if is_write else None
+    by_policy = await _policy_asks(use) or (post.mind.model is None and not use.tool.read_only)
+    elsewhere = await _same_in_other_runs(use)
     if not (by_policy or elsewhere or _same_in_run(use) or _rival(use)):
         return False
 
@@ -118,33 +118,34 @@ async def _wording(use: ToolUse) -> str | None:
     return printable(str(wording)) if wording else None
 
 
-def _repeats(use: ToolUse, tool: str, arguments: dict[str, Any] | None, resource: str | None) -> bool:
-    same_resource = use.resource is not None and resource == use.resource
-    return tool == use.tool.name and (arguments == use.arguments.plain or same_resource)
-
-
-def _same_in_run(use: ToolUse) -> Write | None:
-    state = use.desk.state
-    for other in reversed(state.writes.values()):
-        if (
-            other is not use.call
-            and other.may_write
-            and _repeats(use, other.tool, other.arguments, other.resource)
-        ):
-            return describe_write(state.id, other)
+def _first_repeated(use: ToolUse, others: Iterable[Write]) -> Write | None:
+    for other in others:
+        # A tool that the team no longer has may be this one, under its old name.
+        same_tool = other["tool"] == use.tool.name or other["tool"] not in use.desk.office.tool_names
+        same_resource = use.resource is not None and other["resource"] == use.resource
+        if same_tool and (same_resource or other["arguments"] == use.arguments.plain):
+            return other
     return None
 
 
+def _same_in_run(use: ToolUse) -> Write | None:
+    if use.tool.read_only:
+        return None
+    state = use.desk.state
+    others = (call for call in reversed(state.writes.values()) if call is not use.call and call.may_write)
+    return _first_repeated(use, (describe_write(state.id, call) for call in others))
+
+
 async def _same_in_other_runs(use: ToolUse) -> Write | None:
-    journal, state = use.desk.journal, use.desk.state
-    # A fork carries its parent's writes, since the parent may be pruned before it ends.
-    for made in state.forked.writes if state.forked else ():
-        if _repeats(use, made["tool"], made["arguments"], made["resource"]):
-            return made
-    lane = state.forked.lanes[0] if state.forked else journal.lane
-    return await journal.database.read(
-        lambda sql: writes.same(sql, lane, state.id, use.tool.name, use.arguments.plain, use.resource)
+    if use.tool.read_only:
+        return None
+    journal, state, forked = use.desk.journal, use.desk.state, use.desk.state.forked
+    lane = forked.lanes[0] if forked else journal.lane
+    alike = await journal.database.read(
+        lambda sql: writes.alike(sql, lane, state.id, use.arguments.plain, use.resource)
     )
+    # A fork carries its parent's writes, since the parent may be pruned before it ends.
+    return _first_repeated(use, [*forked.writes, *alike] if forked else alike)
 
 
 def _rival(use: ToolUse) -> Write | None:

@@ -47,6 +47,8 @@ class Office:
     limits: Limits
     redact: Redactor
     deps: Any = None
+    tool_names: frozenset[str] = frozenset()
+    """Those of all the team's specialists."""
     reviews_answers: bool = False
     """Something must see an answer before the user does, so none is streamed."""
     guard_output: Callable[["Desk", str, str], Awaitable[str]] | None = None

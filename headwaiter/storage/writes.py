@@ -8,16 +8,6 @@ from headwaiter.storage.database import Sql
 from headwaiter.storage.ids import digest
 
 
-async def same(
-    sql: Sql, lane: str, run_id: str, tool: str, arguments: dict[str, Any], resource: str | None
-) -> dict[str, Any] | None:
-    """Another run's write, in the lane or its forks, with this tool and the same arguments or resource."""
-    like = {"arguments": digest(arguments), "resource": resource and digest(resource)}
-    for row in await sql("same_write", lane=lane, tool=tool, run_id=run_id, **like):
-        return dict(orjson.loads(row["body"]))
-    return None
-
-
 async def alike(
     sql: Sql, lane: str, run_id: str, arguments: dict[str, Any], resource: str | None
 ) -> list[dict[str, Any]]:

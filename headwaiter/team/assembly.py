@@ -38,9 +38,13 @@ if TYPE_CHECKING:
 async def assemble(team: "Team") -> AsyncIterator[Supervisor]:
     models = await asyncio.to_thread(_ready_models, team)
     async with AsyncExitStack() as stack:
+        deps = await stack.enter_async_context(team.lifespan()) if team.lifespan else None
+        gateway = await stack.enter_async_context(Gateway())
+        specialists = await _with_tools(team.specialists, stack)
         office = Office(
-            deps=await stack.enter_async_context(team.lifespan()) if team.lifespan else None,
-            gateway=await stack.enter_async_context(Gateway()),
+            deps=deps,
+            gateway=gateway,
+            tool_names=frozenset(tool.name for specialist in specialists for tool in specialist.ready_tools),
             limits=team.limits,
             redact=Redactor(_secrets(team, models)),
             teaches=team.shortcut,
@@ -48,8 +52,7 @@ async def assemble(team: "Team") -> AsyncIterator[Supervisor]:
             guard_output=partial(guarded, team.output_guards) if team.output_guards else None,
         )
         stack.callback(office.close)
-        parts = _Parts(team, await _with_tools(team.specialists, stack), models)
-        yield await asyncio.to_thread(parts.supervisor, office)
+        yield await asyncio.to_thread(_Parts(team, specialists, models).supervisor, office)
 
 
 def _ready_models(team: "Team") -> dict[str, Model]:

@@ -316,3 +316,14 @@ async def test_an_approval_does_not_cover_an_argument_that_the_tool_has_gained_s
     async with Runtime(solo(model, refund)) as runtime:
         await decide(runtime, item, "approve")
     assert not bank.paid and "The tool has changed" in model.requests[1].results[0]
+
+
+@pytest.mark.parametrize(("kept", "status"), [(False, "waiting"), (True, "done")])
+async def test_a_repeat_is_known_after_its_tool_is_renamed(bank, db, kept, status):
+    """While the team has both tools, they are two kinds of change to one resource."""
+    old = bank.refund(approval=False, resource="order:{order_id}")
+    new = bank.refund(approval=False, resource="order:{order_id}", name="repay")
+    await solo(ScriptedModel(clerk=PAY), old).run("Refund A1", thread="t", db=db)
+    model = ScriptedModel(clerk=[call("repay", order_id="A1", amount=70), finish("Refunded.")])
+    run = await solo(model, new, *[old] * kept).run("Refund A1", thread="t", db=db)
+    assert (run.status, len(bank.paid)) == (status, 1 + kept)

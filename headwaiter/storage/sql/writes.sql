@@ -7,13 +7,6 @@ DO UPDATE SET arguments = excluded.arguments, resource = excluded.resource, body
 -- name: drop_write
 DELETE FROM writes WHERE run_id = :run_id AND call_id = :call_id
 
--- name: same_write
--- A lane's forks act on the same world, whenever they were made.
-SELECT body FROM writes
-WHERE lane IN (SELECT CAST(:lane AS TEXT) UNION ALL SELECT lane FROM forks WHERE family = :lane)
-  AND tool = :tool AND run_id <> :run_id AND (arguments = :arguments OR resource = :resource)
-ORDER BY run_id DESC LIMIT 1
-
 -- name: alike_writes
 -- A lane's forks act on the same world, whenever they were made.
 SELECT body FROM writes
