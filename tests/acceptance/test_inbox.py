@@ -136,8 +136,9 @@ async def test_waiting_for_a_person_is_free_and_the_task_gets_what_it_had_left(b
     assert abs((second.message.deadline - second.at - had_left).total_seconds()) < 0.1
 
 
-async def test_a_task_that_outlasts_its_real_deadline_is_stopped():
-    run = await solo(ScriptedModel(clerk=forever), limits=Limits(deadline=0.05)).run("Hello")
+@pytest.mark.parametrize("whose", [{"limits": Limits(deadline=0.05)}, {"own": {"deadline": 0.05}}])
+async def test_a_task_that_outlasts_its_teams_or_its_specialists_real_deadline_is_stopped(whose):
+    run = await solo(ScriptedModel(clerk=forever), **whose).run("Hello")
     assert kinds(run) == ["timeout"] and "within 0.05 s" in run.inbox[0].summary
 
 
