@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from headwaiter.text.calibration import Floats, Indices, best_guesses, fit_sharpness, review_line
+from headwaiter.text.calibration import MIN_CHECKS, Floats, Indices, best_guesses, fit_sharpness, review_line
 from headwaiter.text.embedder import Vectors, load_embedder
 from headwaiter.text.features import Ngrams
 
@@ -20,6 +20,10 @@ STEEPNESS = 2.0
 # How much spelling may count against meaning. It helps most in a language that the embedder knows little.
 SPELLINGS = (0.15, 0.5, 0.85)
 TRIAL_EXAMPLES = 1_000
+# Likeness to this power is high only between near copies.
+CLOSELY = 4
+# How freely the examples may share an offset that the hints lack. See `_fit`.
+OFFSET = 10.0
 NEAREST = 3
 BLOCK = 500
 
@@ -75,11 +79,13 @@ class Classifier:
     def __init__(self, texts: Sequence[str], vectors: Vectors, labels: Indices, hints: int = 0) -> None:
         spelling, ridge = tune(texts, vectors, labels, hints)
         self._likeness = Likeness(texts, vectors, spelling)
-        self._weights, held_out = _fit(self._likeness.of(texts, vectors), labels, ridge)
-        truth = labels[hints:]
+        self._hints, truth = hints, labels[hints:]
+        self._untaught = float(np.isin(labels[:hints], truth, invert=True).mean()) if hints else 0.0
+        likeness = self._likeness.of(texts, vectors)
+        self._favour_near_copies(likeness[hints:])
+        self._weights, held_out = _fit(likeness, labels, ridge, hints)
         self._sharpness, _ = fit_sharpness(held_out[hints:], truth)
         guessed, confidence = best_guesses(held_out[hints:], self._sharpness)
-        self._hints = hints
         self._checked = np.unique(truth)
         self.checks = len(truth)
         self.right = int((guessed == truth).sum())
@@ -89,16 +95,23 @@ class Classifier:
     def guess(self, texts: Sequence[str], vectors: Vectors) -> Guesses:
         """A text's guess does not depend on the others. Pass a block at a time."""
         likeness = self._likeness.of(texts, vectors)
+        self._favour_near_copies(likeness)
         labels, confidence = best_guesses(likeness @ self._weights, self._sharpness)
         nearest = self._hints + np.argsort(-likeness[:, self._hints :], axis=1)[:, :NEAREST]
         line = np.inf if self.line is None else self.line
         return Guesses(labels, confidence, (confidence >= line) & np.isin(labels, self._checked), nearest)
 
+    def _favour_near_copies(self, likeness: Floats) -> None:
+        """While labels lack examples, those given say little of texts at large, but much of their like."""
+        for block in blocks(len(likeness) if self._untaught else 0):
+            to_examples = likeness[block, self._hints :]
+            to_examples += self._untaught * to_examples**CLOSELY
+
 
 def tune(texts: Sequence[str], vectors: Vectors, labels: Indices, hints: int = 0) -> tuple[float, float]:
     """The weight of spelling and the ridge under which a sample of the examples best predict one another."""
     trial = hints + np.random.default_rng(0).permutation(len(texts) - hints)[:TRIAL_EXAMPLES]
-    if len(np.unique(labels[trial])) == len(trial):
+    if len(trial) < MIN_CHECKS or len(np.unique(labels[trial])) == len(trial):
         return SPELLINGS[0], RIDGES[0]
     sample = [texts[index] for index in trial]
     losses = {}
@@ -132,9 +145,19 @@ def inverse_root(matrix: Floats, ridge: float) -> Floats:
     return matrix
 
 
-def _fit(likeness: Floats, labels: Indices, ridge: float) -> tuple[Floats, Floats]:
-    """The weights, and the scores that each example would get if it alone were left out."""
+def _fit(likeness: Floats, labels: Indices, ridge: float, hints: int = 0) -> tuple[Floats, Floats]:
+    """The weights, and the scores that each example would get if it alone were left out.
+
+    Any comment is more like another comment than like a label's description, so a few examples would draw
+    every text to their own labels. The examples therefore share an offset for each label, which takes up
+    that pull and is left out of all scores. It is a rank-one update of the inverse (Sherman and Morrison).
+    """
     targets = np.eye(labels.max() + 1, dtype=np.float32)[labels]
     root = inverse_root(likeness, ridge)
-    weights = root.T @ (root @ targets)
-    return weights, targets - weights / np.einsum("ij,ij->j", root, root)[:, None]
+    shares = (np.arange(len(labels)) >= (hints or len(labels))).astype(np.float32)
+    pull = root.T @ (root @ shares)
+    lean = pull / (shares @ pull + 1 / OFFSET)
+    offset = lean @ targets
+    weights = root.T @ (root @ targets) - np.outer(pull, offset)
+    missed = weights / (np.einsum("ij,ij->j", root, root) - pull * lean)[:, None]
+    return weights, targets - missed - (offset - lean[:, None] * missed)
