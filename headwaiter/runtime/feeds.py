@@ -15,6 +15,8 @@ log = logging.getLogger("headwaiter")
 
 Observer = Callable[[State, list[Event]], None]
 """Hears the events that this process commits. The state may be ahead of them."""
+_CHANGE_ITEMS = ("inbox.", "user.sent")
+"""A user's message joins the run's open items."""
 
 
 class Flag(asyncio.Event):
@@ -94,7 +96,7 @@ class Feeds:
                 observer(state, events)
             except Exception:
                 log.exception("An observer failed; the run goes on.", extra={"run_id": state.id})
-        if self.inbox_flags and any(event.type.startswith("inbox.") for event in events):
+        if self.inbox_flags and any(event.type.startswith(_CHANGE_ITEMS) for event in events):
             self.inbox_changed()
 
     def text_changed(self, journal: Journal) -> None:

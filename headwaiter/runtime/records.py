@@ -32,6 +32,7 @@ from headwaiter.storage.database import Database, Row, Sql, Work
 from headwaiter.storage.runs import Key, Page, Scope
 
 ALL = Scope()
+LATER_GOALS = 20
 _NO_LIMIT = 2**31 - 2
 
 
@@ -155,7 +156,10 @@ class Records:
         rows = await self.database.read(
             lambda sql: signals.open_items(sql, self._within(scope), approver, kind, after or "", limit + 1)
         )
-        items = (self._shown(decode(Item, row["body"])) for row in rows[:limit])
+        items = [self._shown(decode(Item, row["body"])) for row in rows[:limit]]
+        for item, row in zip(items, rows, strict=False):
+            if row["has_later_goals"]:
+                await self._add_later_goals(item)
         return Page(items, rows[limit - 1]["place"] if len(rows) > limit else None)
 
     async def item(self, item_id: str, *, approver: Approver | None = None, scope: Scope = ALL) -> Item:
@@ -163,7 +167,18 @@ class Records:
         row = await self._find_item(item_id, approver, scope)
         if not row["is_open"]:
             raise signals.already_closed(row)
-        return self._shown(decode(Item, row["body"]))
+        await self._add_later_goals(item := self._shown(decode(Item, row["body"])))
+        return item
+
+    async def _add_later_goals(self, item: Item) -> None:
+        """The user may have taken the request back since, in a goal that became a run of its own."""
+        if item.approver == "reviewer" and item.kind is not Kind.AUDIT:
+            goals = await self.database.read(lambda sql: signals.later_goals(sql, item.run_id, LATER_GOALS))
+            if goals:
+                item.details["messages"] = [
+                    *item.details.get("messages", ()),
+                    *(clip(g, 2000) for g in goals),
+                ]
 
     def _shown(self, item: Item) -> Item:
         """With no team, nothing more is known of it."""

@@ -87,6 +87,12 @@ async def open_items(
     )
 
 
+async def later_goals(sql: Sql, run_id: str, limit: int) -> list[str]:
+    """The last of those that the run's thread was given after it, oldest first."""
+    rows = await sql("later_goals", run_id=run_id, limit=limit)
+    return [orjson.loads(row["snapshot"])["goal"] for row in reversed(rows)]
+
+
 async def count_open(sql: Sql, scope: Scope) -> int:
     """The items that wait for a reviewer."""
     return int((await sql("count_items", **scope.filters))[0]["open"])

@@ -288,6 +288,16 @@ async def test_the_inbox_is_live_and_an_item_decided_elsewhere_goes_away(support
     await expect(button(page, "Approve")).to_have_count(0)
 
 
+async def test_an_item_shows_what_its_user_has_said_in_the_thread_since(server, visit):
+    run = await server.run(goals.REFUND, thread="t", user="ann")
+    await server.run(goals.UNSURE, thread="t", user="ann")
+    page = await visit(server, "inbox")
+    said = page.locator(".reader blockquote")
+    await expect(said).to_contain_text([goals.REFUND, goals.UNSURE])
+    await server.ok(f"POST /v1/runs/{run['id']}/messages", {"text": "Be quick."})
+    await expect(said).to_contain_text([goals.REFUND, "Be quick.", goals.UNSURE])
+
+
 async def test_an_item_that_is_being_read_says_when_a_deploy_takes_its_tool_away(visit, tmp_path):
     def team(name):
         async def write() -> str:

@@ -129,3 +129,14 @@ async def test_what_starts_no_work_waits_for_no_room(bank):
         await runtime.feedback(stopped.id, False)
         assert len((await runtime.wait(stopped.id)).inbox) == 1
         assert ((await runtime.get(approved.id)).status, bank.paid) == ("queued", [])
+
+
+async def test_an_open_approval_shows_what_its_user_has_said_in_the_thread_since(bank, db):
+    model = ScriptedModel(lambda asked: finish("Noted.") if "after all" in asked.text else PAY)
+    async with Runtime(solo(model, bank.refund()), db) as runtime, Records(db) as other:
+        [item] = (await runtime.run("Refund A1", thread="t", user="ann")).inbox
+        await runtime.wait((await runtime.send(item.run_id, "Be quick.")).id)
+        await runtime.run("Not mine after all", thread="t", user="bob")
+        await runtime.run("Do not refund it after all", thread="t", user="ann")
+        for shown in (await other.item(item.id), *await other.inbox(kind="approval")):
+            assert shown.details["messages"] == ["Be quick.", "Do not refund it after all"]

@@ -18,13 +18,20 @@ WHERE id = :id
   AND user_id = :user -- if user
 
 -- name: items
-SELECT place, body FROM inbox
+SELECT place, body, EXISTS (
+    SELECT 1 FROM runs WHERE lane = (SELECT lane FROM runs WHERE id = inbox.run_id) AND id > inbox.run_id
+) AS has_later_goals
+FROM inbox
 WHERE is_open = 1 AND approver = :approver AND place > :after
   AND team = :team -- if team
   AND tenant = :tenant -- if tenant
   AND user_id = :user -- if user
   AND kind = :kind -- if kind
 ORDER BY place LIMIT :limit
+
+-- name: later_goals
+SELECT snapshot FROM runs WHERE lane = (SELECT lane FROM runs WHERE id = :run_id) AND id > :run_id
+ORDER BY id DESC LIMIT :limit
 
 -- name: count_items
 SELECT count(*) AS open FROM inbox

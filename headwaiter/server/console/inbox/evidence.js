@@ -35,7 +35,11 @@ export async function request(item, signal) {
   const { kind, goal, thread, user } = await get(`v1/runs/${item.run_id}`);
   if (kind === "job") return null;
   const added = h("div.stack", quotes(item.details.messages));
-  onNews((news) => news.item?.id === item.id && fill(added, quotes(news.item.details.messages)), signal);
+  // Only an item that is read afresh has the later goals of its thread.
+  const readAgain = () =>
+    get(`v1/inbox/${item.id}`).then(({ details }) => fill(added, quotes(details.messages)), console.warn);
+  onNews((news) => (news.type === "inbox.listed" || news.item?.id === item.id) && readAgain(), signal);
+  if (thread) await readAgain();
   const rest = h("a.small", { href: link("runs", null, { thread, user }) }, "The rest of this conversation");
   return section(`${user ?? "The user"} asked`, quotes([goal]), added, thread && rest);
 }
