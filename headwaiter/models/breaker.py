@@ -1,11 +1,12 @@
 """When to try a failing service again, and when to leave it alone."""
 
 import random
-import time
-from collections.abc import Callable
+from time import monotonic
 
 FIRST_WAIT = 0.25
 LONGEST_WAIT = 20.0
+THRESHOLD = 5
+COOLDOWN_SECONDS = 15
 
 
 def backoff(attempt: int) -> float:
@@ -14,31 +15,26 @@ def backoff(attempt: int) -> float:
 
 
 class Breaker:
-    """Opens after `threshold` failures in a row, then lets one trial through every `cooldown` seconds.
+    """Opens after THRESHOLD failures in a row, then lets one trial through every COOLDOWN_SECONDS.
 
     Report a call once, after its retries. Counting attempts would open it on a service that is only flaky.
     """
 
-    def __init__(
-        self, threshold: int = 5, cooldown: float = 15, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._threshold = threshold
-        self._cooldown = cooldown
-        self._clock = clock
+    def __init__(self) -> None:
         self._failures = 0
         self._next_trial = 0.0
 
     @property
     def open(self) -> bool:
-        return self._failures >= self._threshold
+        return self._failures >= THRESHOLD
 
     def allows(self) -> bool:
         if not self.open:
             return True
-        if self._clock() < self._next_trial:
+        if monotonic() < self._next_trial:
             return False
         # Booked now, so that a trial which is cancelled and never reports does not block the next.
-        self._next_trial = self._clock() + self._cooldown
+        self._next_trial = monotonic() + COOLDOWN_SECONDS
         return True
 
     def succeeded(self) -> None:
@@ -46,4 +42,4 @@ class Breaker:
 
     def failed(self) -> None:
         self._failures += 1
-        self._next_trial = self._clock() + self._cooldown
+        self._next_trial = monotonic() + COOLDOWN_SECONDS

@@ -9,6 +9,7 @@ from functools import partial
 from aiohttp import web
 
 from headwaiter.errors import BadInput, Unavailable
+from headwaiter.runtime.chores import in_background
 from headwaiter.runtime.runtime import Runtime
 from headwaiter.server import browsers, http, problems, websocket
 from headwaiter.server.gate import RATE, Gate
@@ -35,11 +36,10 @@ async def serving(
         app, access_log=None, handler_cancellation=True, shutdown_timeout=LAST_REQUEST_SECONDS
     )
     await runner.setup()
-    watching = asyncio.create_task(gate.keep_watch())
     try:
-        yield await _listen(runner, host, port)
+        async with in_background(gate.keep_watch):
+            yield await _listen(runner, host, port)
     finally:
-        watching.cancel()
         gate.close()
         await runner.cleanup()
 

@@ -56,18 +56,19 @@ class _Chat:
 
     async def start_once(self, key: str) -> Run:
         """A turn is continued only once, so a repeat must be known before its thread is looked for."""
-        runtime, request = self.call.runtime, self._hash(self.said)
-        own_key = digest("chat", self.call.caller.id, runtime.team.name, self.user, key)
+        runtime = self.call.runtime
+        own = runs.Key(
+            digest("chat", self.call.caller.id, runtime.team.name, self.user, key), self._hash(self.said)
+        )
 
-        async def keep(sql: Sql) -> None:
-            if not await runs.recall_key(sql, own_key, request):
-                await runs.keep_key(sql, own_key, request, run.id)
+        async def started(sql: Sql) -> str:
+            return run.id
 
-        if earlier := await runtime.database.write(lambda sql: runs.recall_key(sql, own_key, request)):
+        if earlier := await runtime.database.write(lambda sql: runs.recall_key(sql, own)):
             return await runtime.get(earlier)
         # The run has a key too, so that two of these at once cannot start two runs.
-        run = await self.start(f"chat_{digest(own_key, request)}", key=digest(own_key))
-        await runtime.database.write(keep)
+        run = await self.start(f"chat_{digest(*own)}", key=digest(own.id))
+        await runtime.database.write(lambda sql: runs.once(sql, own, started))
         return run
 
     async def start(self, new_thread: str, **options: Any) -> Run:

@@ -102,26 +102,22 @@ class Key(NamedTuple):
 
 async def once(sql: Sql, key: Key | None, work: Work[str]) -> str:
     """Do work that returns a run's id, unless it was done under this key before."""
-    if key and (earlier := await recall_key(sql, *key)):
+    if key and (earlier := await recall_key(sql, key)):
         return earlier
     run_id = await work(sql)
     if key:
-        await keep_key(sql, *key, run_id)
+        await sql("insert_idempotency_key", id=key.id, request=key.request, run_id=run_id)
     return run_id
 
 
-async def recall_key(sql: Sql, key: str, request: str) -> str | None:
+async def recall_key(sql: Sql, key: Key) -> str | None:
     """The run that this idempotency key already started or signalled."""
-    await sql("lock_lane", lane=key)
-    for row in await sql("idempotency_key", id=key):
-        if row["request"] != request:
+    await sql("lock_lane", lane=key.id)
+    for row in await sql("idempotency_key", id=key.id):
+        if row["request"] != key.request:
             raise BadInput("This idempotency key was used for another request. Use a new key for each one.")
         return str(row["run_id"])
     return None
-
-
-async def keep_key(sql: Sql, key: str, request: str, run_id: str) -> None:
-    await sql("insert_idempotency_key", id=key, request=request, run_id=run_id)
 
 
 async def queue_length(sql: Sql, team: str, tenant: str) -> int:

@@ -299,14 +299,16 @@ async def test_an_azure_client_reaches_its_deployment(provider, ask):
     assert request.headers["api-key"] == "azure"
 
 
-def test_an_open_breaker_lets_one_trial_through_each_cooldown():
+def test_an_open_breaker_lets_one_trial_through_each_cooldown(monkeypatch):
     now = 0
-    breaker = Breaker(threshold=2, cooldown=10, clock=lambda: now)
-    breaker.failed()
+    monkeypatch.setattr("headwaiter.models.breaker.monotonic", lambda: now)
+    breaker = Breaker()
+    for _ in range(4):
+        breaker.failed()
     assert breaker.allows()
     breaker.failed()
     assert not breaker.allows()
-    now = 10
+    now = 15
     assert [breaker.allows(), breaker.allows()] == [True, False]
     breaker.succeeded()
     assert [breaker.allows(), breaker.allows()] == [True, True]
