@@ -27,7 +27,7 @@ async def copy(source: str, target: str) -> dict[str, int]:
     async with Sqlite(source) as old, connect(target), _closing_for_good(path):
         if await asyncio.to_thread(old.is_in_use):
             raise Conflict(f"A process is working on {source}. Stop it first, or its runs would go on twice.")
-        reader = await asyncio.to_thread(sqlite3.connect, path, 60, check_same_thread=False)
+        reader = await asyncio.to_thread(sqlite3.connect, path, timeout=60, check_same_thread=False)
         try:
             await asyncio.to_thread(reader.execute, "BEGIN")
             return await _fill(target, reader)

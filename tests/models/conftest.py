@@ -1,6 +1,7 @@
 """A loopback server that sends exactly what a test gives it, and a way to ask it over either transport."""
 
 import asyncio
+import inspect
 import json
 from contextlib import contextmanager
 
@@ -73,7 +74,7 @@ class Provider:
         self.bodies.append(body)
         self.requests.append(request)
         reply = self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
-        if asyncio.iscoroutinefunction(reply):
+        if inspect.iscoroutinefunction(reply):
             return await reply(request)
         reply = reply(body) if callable(reply) else reply
         if isinstance(reply, tuple):
