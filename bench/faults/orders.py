@@ -69,5 +69,5 @@ def draw(count: int, seed: int) -> list[Order]:
 
 
 def tenant_usd(count: int) -> float:
-    """Enough for the others. The spender runs out in the last third or so."""
-    return count / len(TENANTS) * 0.5 + 2 * RUN_USD
+    """Enough for the others. The spender runs out part of the way through."""
+    return count / len(TENANTS) * 0.25 + 2 * RUN_USD
