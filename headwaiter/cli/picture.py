@@ -1,7 +1,8 @@
 """A run drawn as a tree of its tasks and their calls, and an inbox item drawn as a card."""
 
 import shlex
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
+from typing import Any
 
 import orjson
 from rich.console import Group, RenderableType
@@ -17,7 +18,7 @@ from headwaiter.protocol.events import Outcome, Stage
 from headwaiter.protocol.inbox import Action, Item
 from headwaiter.protocol.state import SUCCEEDED, TASK_ENDED, Call, CallStatus, State, Task, TaskStatus
 from headwaiter.protocol.views import Run
-from headwaiter.specialists.references import as_text
+from headwaiter.specialists.references import as_text, spell
 
 ROUTES = {
     "rule": "routed by a rule",
@@ -53,6 +54,10 @@ _MARKS: dict[str | None, tuple[str, str, str]] = {
 _SPINNER = Spinner("dots", style="cyan")
 # The rest of an item's details are for programs.
 _DETAILS = ("tool", "earlier", "answer", "output", "evidence", "problems", "reasons", "messages", "owners")
+_WORDED: dict[str, Callable[[Any], str]] = {
+    "owners": ", ".join,
+    "earlier": lambda write: f"{spell(write['tool'], write['arguments'])} in {write['run_id']}",
+}
 
 
 def picture(state: State, seen: Container[Task | Call] = (), *, moving: bool = False) -> Tree:
@@ -174,7 +179,7 @@ def card(item: Item) -> Panel:
     facts.add_column(overflow="fold")
     for name in _DETAILS:
         if value := item.details.get(name):
-            facts.add_row(name, text(", ".join(value) if name == "owners" else as_text(value)))
+            facts.add_row(name, text(_WORDED.get(name, as_text)(value)))
         if name == "tool":
             for argument, value in (item.details.get("arguments") or {}).items():
                 facts.add_row(f"  {line(argument)}", text(_spelt(value)))

@@ -36,10 +36,22 @@ LATER_GOALS = 20
 _NO_LIMIT = 2**31 - 2
 
 
+class _Unopened:
+    """Stands for an attribute until `_open` sets it."""
+
+    def __get__(self, instance: object, owner: type) -> Self:
+        if instance is None:
+            return self
+        raise BadInput("The database is not open. Use a Runtime only inside its `async with`.")
+
+
+UNOPENED: Any = _Unopened()
+
+
 class Records:
     """`async with Records(db) as records`. Each method takes the `scope` that its caller may see."""
 
-    database: Database
+    database: Database = UNOPENED
 
     def __init__(self, db: str | os.PathLike[str] | None = None) -> None:
         self.feeds = Feeds()

@@ -22,7 +22,7 @@ from headwaiter.runtime.floor import Floor
 from headwaiter.runtime.health import keep_watch
 from headwaiter.runtime.jobs import Jobs, classify
 from headwaiter.runtime.notify import Notifier, tell_all
-from headwaiter.runtime.records import ALL, Records
+from headwaiter.runtime.records import ALL, UNOPENED, Records
 from headwaiter.runtime.stored import Stored
 from headwaiter.runtime.sweeper import Sweeper
 from headwaiter.storage import index, runs, signals, threads
@@ -53,6 +53,9 @@ class Runtime(Records):
     carries on whatever the database holds for this team, unless `recover` is false.
     """
 
+    supervisor: Supervisor = UNOPENED
+    telemetry: Telemetry = UNOPENED
+    floor: Floor = UNOPENED
     classify = classify
 
     def __init__(

@@ -20,12 +20,15 @@ class Commits:
         self._writing: asyncio.Task[None] | None = None
 
     async def write(self, work: Work[T]) -> T:
-        if self.closed:
-            raise BadInput("The database is closed. Use a Runtime only inside its `async with`.")
+        self.refuse_if_closed()
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting.append((work, done))
         self._writing = self._writing or asyncio.create_task(self._write_all())
         return await done
+
+    def refuse_if_closed(self) -> None:
+        if self.closed:
+            raise BadInput("The database is closed. Use a Runtime only inside its `async with`.")
 
     def turn_away(self, refusal: Callable[[], Exception]) -> None:
         """Refuse all the work that has not begun."""

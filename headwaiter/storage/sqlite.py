@@ -97,6 +97,7 @@ class Sqlite:
         await asyncio.to_thread(self._close)
 
     async def read(self, work: Work[T]) -> T:
+        self._commits.refuse_if_closed()
         try:
             return await self._reader.later(self._reader.finish, work)
         except sqlite3.OperationalError as error:

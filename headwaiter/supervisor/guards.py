@@ -63,9 +63,8 @@ async def guard_typed(guards: Sequence[Guard], desk: Desk, output: Any, shape: t
     with suppress(ValueError, TypeError, ToolError):
         edited = as_json(json.JSONDecoder(strict=False).raw_decode(passed, passed.index(written[0]))[0])
         if shape:
-            read_model(
-                shape, edited, "output"
-            )  # Only a check: its validators have converted the values once.
+            # Only a check: its validators have converted the values once.
+            read_model(shape, edited, "output")
             return orjson.loads(edited)
     raise Halt(
         Kind.FLAGGED, "A guard changed the answer's output so that it is no longer valid.", text=written

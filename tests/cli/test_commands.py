@@ -195,6 +195,12 @@ def test_a_goal_that_is_too_long_to_read_is_given_no_length():
     assert (printed.status, "over 200,000 characters" in printed.err) == (2, True)
 
 
+def test_a_repeated_write_is_shown_beside_the_earlier_one():
+    first, second = (headwaiter("run", TEAM, "refund me", "--thread", "t", "--json").json for _ in range(2))
+    shown = headwaiter("inbox", "show", second["inbox"][0]["id"])
+    assert f"refund(amount=70.0) in {first['id']}" in shown.out
+
+
 def test_a_mistyped_database_does_not_pass_for_an_empty_inbox():
     assert "no database at typo.db" in headwaiter("inbox", "list", "--db", "typo.db").err
     assert "no database at other.db" in headwaiter("resume", TEAM, "--db", "other.db").err
