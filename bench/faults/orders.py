@@ -69,5 +69,5 @@ def draw(count: int, seed: int) -> list[Order]:
 
 
 def tenant_usd(count: int) -> float:
-    """Enough for the others. The spender runs out part of the way through."""
+    """The spender runs out part of the way through. So may the others, since failed calls are charged."""
     return count / len(TENANTS) * 0.25 + 2 * RUN_USD
