@@ -90,7 +90,7 @@ class Records:
                         if stored.is_at_rest(run := await stored.view()):
                             return run
                     await flag.wait()
-                    if feed and feed.at_rest and feed.journal.state.finished:
+                    if feed and feed.at_rest and feed.journal.state.finished and not feed.journal.signalled:
                         return view(feed.journal.state)
         return await self.get(run_id, scope=scope)
 

@@ -40,7 +40,8 @@ class Stored:
     def is_at_rest(self, run: Run) -> bool:
         """It has ended or only waits, no signal is pending, and no holder is recording one."""
         row = self.row
-        if row["runnable"] or row["status"] != run.status:
+        # A claim clears `runnable` before its holder has recorded the signals.
+        if row["runnable"] or row["signalled"] or row["status"] != run.status:
             return False
         if run.status in ENDED:
             return not (row["holder"] and row["stale"])

@@ -6,8 +6,10 @@ import pytest
 
 from headwaiter import Runtime
 from headwaiter.errors import BadInput, Conflict, NotFound, Unavailable
+from headwaiter.journal.journal import Journal
 from headwaiter.protocol.events import Exchange
 from headwaiter.runtime.records import Records
+from headwaiter.runtime.stored import Stored
 from headwaiter.storage.runs import Scope
 from headwaiter.testing import ScriptedModel, call, finish
 from tests.bank import PAY, events_of, forever, solo, until
@@ -83,6 +85,26 @@ async def test_a_starts_key_covers_its_history():
         await runtime.run("Go on", thread="t", key="k", history=[Exchange("Hi", "Hello.")])
         with pytest.raises(BadInput, match="another request"):
             await runtime.start("Go on", thread="t", key="k", history=[Exchange("Bye", "Bye.")])
+
+
+async def test_an_ended_run_is_not_at_rest_while_its_new_holder_has_yet_to_record_a_signal(db, monkeypatch):
+    claimed, go_on, take_signals = asyncio.Event(), asyncio.Event(), Journal.take_signals
+
+    async def slowly(journal):
+        claimed.set()
+        await go_on.wait()
+        await take_signals(journal)
+
+    async with Runtime(solo(ScriptedModel(finish("Hello."))), db) as runtime, Records(db) as other:
+        run = await runtime.run("Hi")
+        monkeypatch.setattr(Journal, "take_signals", slowly)
+        await runtime.feedback(run.id, False)
+        await claimed.wait()
+        stored = await other.database.read(lambda sql: Stored.read(sql, run.id, Scope()))
+        at_rest = stored.is_at_rest(await stored.view())
+        go_on.set()
+        assert not at_rest
+        assert len((await other.wait(run.id)).inbox) == 1
 
 
 async def test_thumbs_down_that_come_together_open_one_audit_item(db):

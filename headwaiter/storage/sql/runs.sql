@@ -15,7 +15,8 @@ WHERE id = :id
 
 -- name: run
 SELECT id, team, tenant, user_id, lane, status, runnable, holder, snapshot,
-       EXISTS (SELECT 1 FROM events WHERE run_id = runs.id AND seq > runs.seen) AS stale
+       EXISTS (SELECT 1 FROM events WHERE run_id = runs.id AND seq > runs.seen) AS stale,
+       EXISTS (SELECT 1 FROM signals WHERE run_id = runs.id) AS signalled
 FROM runs
 WHERE id = :id
   AND team = :team -- if team
