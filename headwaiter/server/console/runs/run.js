@@ -25,11 +25,9 @@ export class RunPage extends Page {
   }
 
   async #read(id) {
-    const [run, tracing, story] = await Promise.all([
-      get(`v1/runs/${id}`),
-      isAtLeast("reviewer") && get("v1/tracing"),
-      storyOf(id),
-    ]);
+    const [story, tracing] = await Promise.all([storyOf(id), isAtLeast("reviewer") && get("v1/tracing")]);
+    // After the story: only later events bring the run up to date, so it must not be the older of the two.
+    const run = await get(`v1/runs/${id}`);
     const [top, chart, timeline] = [h("div"), h("div"), new Timeline(run, story)];
     const showTop = keyed(top, (run) => overview(run, tracing.url, story));
     const reveal = (seq) => timeline.reveal(seq);
@@ -41,8 +39,7 @@ export class RunPage extends Page {
     const reread = throttled(() => team.get(run.id).then((run) => showTop([run]), this.failed), 1000);
     showTop([run]);
     draw();
-    if (!run.finished_at && !this.signal.aborted) {
-      if (story.ended) reread();
+    if (!story.ended && !this.signal.aborted) {
       follow(team.subscribe(run.id, story.events.at(-1).seq), this.signal, (event) => {
         if (!event.seq) return;
         story.add(event);
