@@ -1,6 +1,7 @@
 """A goal goes in, and an answer comes out by the cheapest route."""
 
 import asyncio
+from collections import defaultdict
 from contextlib import asynccontextmanager
 
 import pytest
@@ -263,24 +264,33 @@ async def test_an_idempotency_key_starts_one_run_for_each_user(bank, db):
 
 
 async def test_a_full_house_queues_fairly_between_tenants_and_then_refuses(db):
-    order, open_up = [], asyncio.Event()
+    reached, may_end = asyncio.Queue(), defaultdict(asyncio.Event)
 
     async def script(asked):
-        await open_up.wait()
-        order.append(asked.text.split('"user">\n')[1].split("\n")[0])
+        goal = asked.text.split('"user">\n')[1].split("\n")[0]
+        reached.put_nowait(goal)
+        await may_end[goal].wait()
         return finish("Done.")
 
+    async def next_after(goal):
+        may_end[goal].set()
+        return await reached.get()
+
     async with Runtime(solo(ScriptedModel(script)), db, concurrency=2, queue=4) as runtime:
-        runs = [await runtime.start(f"big {n}", tenant="big", priority=n == 5) for n in range(6)]
+        for n in range(2):
+            await runtime.start(f"big {n}", tenant="big")
+            assert await reached.get() == f"big {n}"
+        queued = [await runtime.start(f"big {n}", tenant="big", priority=n == 5) for n in range(2, 6)]
         with pytest.raises(Busy):
             await runtime.start("one too many", tenant="big")
-        runs.append(await runtime.start("small", tenant="small"))
-        assert [run.status for run in runs].count("queued") >= 5
-        await runtime.cancel(runs[4].id)
-        assert (await runtime.wait(runs[4].id)).status == "cancelled"
-        open_up.set()
-        await asyncio.gather(*(runtime.wait(run.id) for run in runs))
-    assert set(order[2:4]) == {"small", "big 5"}
+        queued.append(await runtime.start("small", tenant="small"))
+        assert {run.status for run in queued} == {"queued"}
+        await runtime.cancel(queued[0].id)
+        assert (await runtime.wait(queued[0].id)).status == "cancelled"
+
+        assert await next_after("big 0") == "small"
+        assert await next_after("big 1") == "big 5"
+        assert await next_after("small") == "big 3"
 
 
 async def test_a_scope_hides_other_tenants_and_users_runs_and_items(bank, db):
