@@ -8,7 +8,7 @@ import pytest
 from blockbuster import blockbuster_ctx
 from pydantic import TypeAdapter
 
-pytest_plugins = ["tests.databases"]
+pytest_plugins = ["tests.databases", "tests.jitter"]
 
 TypeAdapter(int)  # pydantic looks for its plugins on first use, which would count as blocking.
 
