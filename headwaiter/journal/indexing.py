@@ -47,7 +47,7 @@ class Indexer:
                 yield index.run(state, release=False)
             case ev.RunClaimed() if self._listed_at_rest:
                 yield index.run(state, release=False)
-        for call in self._changed_writes():
+        for call in self._changed_writes() if state.writes else ():
             self._open_writes[call] = call.status
             if call.status is CallStatus.DONE:
                 del self._open_writes[call]

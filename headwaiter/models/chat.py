@@ -122,8 +122,10 @@ class Reader(Draft):
             return
         choice = choices[0]
         if delta := choice.get("delta"):
-            self._read_message(delta)
-            for part in delta.get("tool_calls") or ():
+            parts = delta.get("tool_calls")
+            if not parts or len(delta) > 1:
+                self._read_message(delta)
+            for part in parts or ():
                 self._read_call(part, part.get("index"))
         elif (message := choice.get("message")) and not (self.has_text or self.calls):
             self._read_message(message)

@@ -125,7 +125,8 @@ class Draft(ABC):
 
         A piece counts as one token at most, and a short one as less, since some servers split tokens up.
         """
-        self._room -= min(len(delta), CHARACTERS_A_TOKEN)
+        size = len(delta)
+        self._room -= size if size < CHARACTERS_A_TOKEN else CHARACTERS_A_TOKEN
 
     def _say(self, delta: str) -> None:
         self._text.append(delta)

@@ -7,7 +7,7 @@ import random
 import re
 from asyncio import sleep
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -64,7 +64,7 @@ class Line:
         failures = {True: 0, False: 0}  # Rate limits, and the rest: each has its own allowance.
         while True:
             try:
-                async with self._turn(meter):
+                async with self._turn(meter) if self._slots or self._pace else nullcontext():
                     reply, learned = await self._attempt(request, tried[-1], meter, listener)
             except Failure as failure:
                 remedy = next((q for q in remedies(self.model, tried[-1], failure) if q not in tried), None)
@@ -108,11 +108,12 @@ class Line:
         calls_in_text = bool(request.tools) and not quirks.native_tools
         draft: Draft = api.Reader(request, None if quirks.opens_thought else listener, cap, calls_in_text)
 
-        attempt = await meter.reserve(model.name, self._tariff.most(len(body), cap))
+        most = self._tariff.most(len(body), cap)
+        attempt = await meter.reserve(model.name, most)
         try:
             await receive(partial(self._transport.send, api.PATH, body), draft, model.timeout)
             reply = draft.reply(model.name)
-            charge = self._tariff.charge(draft, body)
+            charge = self._tariff.charge(draft, body, most)
             if draft.fingerprint == ollama.FINGERPRINT:
                 self.loaded_window = await ollama.loaded_window(self._transport, model.name)
                 ollama.refuse_if_cut(fields, charge.input_tokens, self.loaded_window, model.window)

@@ -62,7 +62,10 @@ class Price:
         ) / 1e6
 
     def _rates(self, input_tokens: int) -> Rates:
-        return next(rates for start, rates in self.tiers if input_tokens > start)
+        for start, rates in self.tiers[:-1]:
+            if input_tokens > start:
+                return rates
+        return self.tiers[-1][1]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,30 +12,24 @@ from headwaiter.models.failures import Cause, Failure, reported
 LARGEST_REPLY = 128 * 2**20
 # Once the reply is whole, how long to wait for its usage and for the connection to come free.
 LINGER = 2.0
+# From valid JSON in a shape that no API has. Checking each field would cost more than reading it.
+_MISSHAPEN = (AttributeError, LookupError, TypeError)
 
 
 async def receive(
     send: Callable[[Callable[[bytes], None]], Awaitable[None]], draft: Draft, patience: float
 ) -> None:
     """Read what `send` brings, until it ends, is silent for `patience` seconds, or runs past its cap."""
-    events, now = _Events(draft), asyncio.get_running_loop().time
-    # The timer is set a little late, so that it is moved now and then rather than at every chunk.
-    slack = min(1, patience / 10)
-    due = now() + patience + slack
+    events, watch = _Events(draft), _Watch(draft, patience)
 
     def feed(chunk: bytes) -> None:
-        nonlocal due
-        if not events.feed(chunk) or timer.expired():
-            return
-        if draft.complete:
-            timer.reschedule(now() + LINGER)
-        elif draft.past_cap:
-            raise Failure(Cause.CUT_OFF, "the server ignores the output cap")
-        elif now() + patience > due:
-            timer.reschedule(due := now() + patience + slack)
+        if events.feed(chunk):
+            watch.heard = watch.now()
+            if draft.past_cap and not draft.complete:
+                raise Failure(Cause.CUT_OFF, "the server ignores the output cap")
 
     try:
-        async with asyncio.timeout_at(due) as timer:
+        async with watch.timeout:
             await send(feed)
         events.close()
     except TimeoutError:
@@ -47,6 +41,26 @@ async def receive(
         # A connection that drops after the reply's end has lost nothing.
         elif not (failure.cause is Cause.CONNECTION and draft.complete):
             raise
+    finally:
+        watch.next_look.cancel()
+
+
+class _Watch:
+    """Times out on silence. It looks in now and then, which costs less than moving a timer at every chunk."""
+
+    def __init__(self, draft: Draft, patience: float) -> None:
+        self._draft, self._patience, self._loop = draft, patience, asyncio.get_running_loop()
+        self.now = self._loop.time
+        self.heard = self.now()
+        self.timeout = asyncio.Timeout(None)
+        self.next_look = self._loop.call_later(min(patience, LINGER), self._look)
+
+    def _look(self) -> None:
+        left = self.heard + (LINGER if self._draft.complete else self._patience) - self.now()
+        if left > 0:
+            self.next_look = self._loop.call_later(min(left, LINGER), self._look)
+        else:
+            self.timeout.reschedule(0)
 
 
 class _Events:
@@ -76,18 +90,19 @@ class _Events:
         self._rest = [rest] if rest else []
         heard = False
         for line in lines:
-            if line.startswith(b"data:"):
+            if line[:5] == b"data:":
                 heard = True
-                self._read_data(line[5:])
-            elif line.startswith(b"error:"):
-                raise reported(line[6:].decode(errors="replace").strip())
+                self._read(self._data + line[5:].strip())
             elif self._data and not line.strip():
                 raise _unreadable(self._data)
+            elif line and line[:6] == b"error:":
+                raise reported(line[6:].decode(errors="replace").strip())
         return heard
 
     def close(self) -> None:
         if not self._plain:
-            self.feed(b"\n\n")
+            if self._rest or self._data:
+                self.feed(b"\n\n")
             return
         body = b"".join(self._rest)
         try:
@@ -96,29 +111,24 @@ class _Events:
             raise _unreadable(body) from None
         if not isinstance(whole, dict) or not (whole.get("choices") or "output" in whole):
             raise reported(whole)
-        self._deliver(whole, body)
+        try:
+            self._draft.read(whole)
+        except _MISSHAPEN as error:
+            raise _unreadable(body) from error
         self._draft.complete = True
 
-    def _read_data(self, data: bytes) -> None:
-        # An event's JSON may go on over several lines.
-        data = self._data + data
+    def _read(self, data: bytes) -> None:
+        if data == b"[DONE]":
+            self._draft.complete = True
+            return
         try:
             event = orjson.loads(data)
+            self._data = b""
+            if isinstance(event, dict):
+                self._draft.read(event)
         except orjson.JSONDecodeError:
-            if data.strip() == b"[DONE]":
-                self._draft.complete = True
-            else:
-                self._data = data.strip()
-            return
-        self._data = b""
-        if isinstance(event, dict):
-            self._deliver(event, data)
-
-    def _deliver(self, event: dict[str, Any], data: bytes) -> None:
-        try:
-            self._draft.read(event)
-        except (AttributeError, LookupError, TypeError) as error:
-            # Valid JSON in a shape that no API has. Checking each field would cost more than reading it.
+            self._data = data  # An event's JSON may go on over several lines.
+        except _MISSHAPEN as error:
             raise _unreadable(data) from error
 
 

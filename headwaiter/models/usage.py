@@ -25,21 +25,20 @@ class Tariff:
         usd = self._price.at_most(*tokens) * self._markup if self._price else None
         return Charge(*tokens, usd, estimated=True)
 
-    def charge(self, draft: Draft, body: bytes) -> Charge:
+    def charge(self, draft: Draft, body: bytes, reserved: Charge) -> Charge:
         charge, cache_writes = _tokens(draft, body)
         if self._price:
             charge.cost_usd = self._price.of(charge, cache_writes)
             if self._tells_cost and isinstance(cost := draft.usage.get("cost"), int | float):
                 # With the user's own key upstream this is only the router's fee, so it never lowers a charge.
                 charge.cost_usd = max(cost, charge.cost_usd)
-        self._widen_margins(charge, len(body), draft.cap)
+        if charge.tokens > reserved.tokens or (charge.cost_usd or 0) > (reserved.cost_usd or 0) + ROUNDING:
+            self._widen_margins(charge, reserved, len(body), draft.cap)
         return charge
 
-    def _widen_margins(self, charge: Charge, size: int, cap: int) -> None:
+    def _widen_margins(self, charge: Charge, most: Charge, size: int, cap: int) -> None:
         """Some servers add a long prompt, leave reasoning out of the cap, or route to a dearer provider."""
-        most, usd = self.most(size, cap), charge.cost_usd or 0
-        if charge.tokens <= most.tokens and usd <= (most.cost_usd or 0) + ROUNDING:
-            return
+        usd = charge.cost_usd or 0
         log.warning(
             'Model "%s" charged more than was reserved (%d tokens and $%.4g, against %d and $%.4g), so a '
             "budget may be passed by that much. Later calls reserve more.",
@@ -76,6 +75,6 @@ def _tokens(draft: Draft, body: bytes) -> tuple[Charge, int]:
 
 def _count(counts: Any, *names: str) -> int:
     for name in names if isinstance(counts, dict) else ():
-        if isinstance(value := counts.get(name), int | float) and value > 0:
+        if isinstance(value := counts.get(name), (int, float)) and value > 0:
             return int(value)
     return 0

@@ -1,4 +1,7 @@
-"""Everything that can happen to a run. Events are stored facts: add fields with defaults, and rename none."""
+"""Everything that can happen to a run. Events are stored facts: add fields with defaults, and rename none.
+
+They and their parts have no slots, since orjson takes twice as long to write a dataclass that has.
+"""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -34,7 +37,7 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(slots=True)
+@dataclass
 class Exchange:
     """One turn of a conversation."""
 
@@ -42,7 +45,7 @@ class Exchange:
     answer: str
 
 
-@dataclass(slots=True)
+@dataclass
 class PastStep:
     """A step of an earlier run's task, which ended in a question to the user."""
 
@@ -51,7 +54,7 @@ class PastStep:
     notes: list[str]
 
 
-@dataclass(slots=True)
+@dataclass
 class Planned:
     id: str
     owner: str
@@ -62,7 +65,7 @@ class Planned:
     """Set when an earlier run of the thread has finished it."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Event:
     """The journal stamps `run_id`, `seq` and `at` when it records one."""
 
@@ -75,7 +78,7 @@ class Event:
 # The run
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class RunStarted(Event):
     type: Literal["run.started"] = "run.started"
     goal: str
@@ -94,7 +97,7 @@ class RunStarted(Event):
     """The settings of a batch job. A run that has them is one."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class RunClaimed(Event):
     """A process took the run up: at its start, after a decision, or after a crash."""
 
@@ -104,7 +107,7 @@ class RunClaimed(Event):
     """Its team has input guards."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class RunForked(Event):
     """The events before this one were copied from `parent`."""
 
@@ -117,14 +120,14 @@ class RunForked(Event):
     """`ctx.state` as it stood."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class RunWaiting(Event):
     type: Literal["run.waiting"] = "run.waiting"
     answer: str
     """What to tell the user meanwhile."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class RunStopped(Event):
     """The run was told to end early."""
 
@@ -134,7 +137,7 @@ class RunStopped(Event):
     by: str | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class RunFinished(Event):
     type: Literal["run.finished"] = "run.finished"
     status: Ending
@@ -150,13 +153,13 @@ class RunFinished(Event):
 # The user
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class UserSent(Event):
     type: Literal["user.sent"] = "user.sent"
     text: str
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class InputChecked(Event):
     """The input guards passed the user's next unchecked message, as `text`."""
 
@@ -167,7 +170,7 @@ class InputChecked(Event):
     """With the goal: what they passed of the turns that a chat client sent along."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class FeedbackGiven(Event):
     type: Literal["feedback"] = "feedback"
     good: bool
@@ -175,7 +178,7 @@ class FeedbackGiven(Event):
     by: str | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class ThreadSummarised(Event):
     type: Literal["thread.summarised"] = "thread.summarised"
     summary: str
@@ -183,7 +186,7 @@ class ThreadSummarised(Event):
     """The last run that the summary covers."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class MemoryRecalled(Event):
     type: Literal["memory.recalled"] = "memory.recalled"
     memories: list[Exchange]
@@ -192,7 +195,7 @@ class MemoryRecalled(Event):
 # The supervisor
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class StageStarted(Event):
     type: Literal["stage.started"] = "stage.started"
     task_id: str
@@ -200,7 +203,7 @@ class StageStarted(Event):
     deadline: datetime | None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class PlanMade(Event):
     """`tasks` replace those not yet begun. `reply` is what the supervisor has to say itself."""
 
@@ -212,20 +215,20 @@ class PlanMade(Event):
     needs_input: bool = False
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class MessageSent(Event):
     type: Literal["message"] = "message"
     message: Message
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class TaskAccepted(Event):
     type: Literal["task.accepted"] = "task.accepted"
     task_id: str
     threshold: float | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class TaskMoved(Event):
     """Its owner handed it back. With no new `owner`, the goal goes to the planner."""
 
@@ -234,7 +237,7 @@ class TaskMoved(Event):
     owner: str | None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class AnswerDrafted(Event):
     type: Literal["answer.drafted"] = "answer.drafted"
     task_id: str | None
@@ -242,7 +245,7 @@ class AnswerDrafted(Event):
     needs_input: bool = False
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class AnswerReviewed(Event):
     """With no `problems`, the answer goes out. `text` and `output` are set where a guard changed them."""
 
@@ -256,7 +259,7 @@ class AnswerReviewed(Event):
 # Model calls
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class ModelStarted(Event):
     """One attempt, known from here on by this event's `seq`. With no task, it is outside any conversation."""
 
@@ -266,7 +269,7 @@ class ModelStarted(Event):
     reserved: Charge
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class ModelFinished(Event):
     type: Literal["model.finished"] = "model.finished"
     task_id: str | None
@@ -275,7 +278,7 @@ class ModelFinished(Event):
     charge: Charge
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class ModelFailed(Event):
     type: Literal["model.failed"] = "model.failed"
     task_id: str | None
@@ -286,7 +289,7 @@ class ModelFailed(Event):
     """The provider may have done the work, so the whole reservation is spent."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class LocalDecided(Event):
     """A step taken with no language model."""
 
@@ -298,7 +301,7 @@ class LocalDecided(Event):
 # Tool calls
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class ToolStarted(Event):
     type: Literal["tool.started"] = "tool.started"
     task_id: str
@@ -309,7 +312,7 @@ class ToolStarted(Event):
     resource: str | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class ToolFinished(Event):
     """Unless the outcome is `ok` or `empty`, `result` is a sentence that says what went wrong."""
 
@@ -328,7 +331,7 @@ class ToolFinished(Event):
 # Brakes
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class BrakeFired(Event):
     """A rule stepped in. `note` is what the task's model is told."""
 
@@ -339,14 +342,14 @@ class BrakeFired(Event):
     note: str | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class BudgetWarning(Event):
     type: Literal["budget.warning"] = "budget.warning"
     budget: Literal["tokens", "cost_usd", "tenant_usd_per_day", "unknown_price"]
     why: str
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class ContextFolded(Event):
     """The task's first `steps` steps are shown as a summary from here on."""
 
@@ -358,7 +361,7 @@ class ContextFolded(Event):
     """The model refused a prompt, so its window is taken to be this many tokens."""
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class DeadlineMoved(Event):
     """The task waited for a rate limit or for room in a budget, which is free."""
 
@@ -370,13 +373,13 @@ class DeadlineMoved(Event):
 # The inbox
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class InboxOpened(Event):
     type: Literal["inbox.opened"] = "inbox.opened"
     item: Item
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class InboxResolved(Event):
     type: Literal["inbox.resolved"] = "inbox.resolved"
     item_id: str
@@ -388,7 +391,7 @@ class InboxResolved(Event):
     owner: str | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class InboxWithdrawn(Event):
     """The item no longer needs a decision."""
 
@@ -399,7 +402,7 @@ class InboxWithdrawn(Event):
 # Batch jobs
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class JobProgressed(Event):
     """`progress` is merged into the run's `output`."""
 
@@ -410,7 +413,7 @@ class JobProgressed(Event):
 # The answer as it is written. These are not stored, and have no `seq`.
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class TextDelta:
     """`text` belongs at `offset`, counted in Unicode code points."""
 
@@ -420,7 +423,7 @@ class TextDelta:
     offset: int
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class TextReset:
     """Forget the text so far."""
 

@@ -11,7 +11,7 @@ WHOLE_GOAL = "Do what the user asks."
 MessageType = Literal["dispatch", "result", "status", "error"]
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Message:
     message_id: str
     task_id: str
@@ -26,7 +26,7 @@ class Message:
     deadline: datetime
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Result:
     """The payload of a `result` message."""
 

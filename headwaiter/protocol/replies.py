@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
-@dataclass(slots=True)
+@dataclass
 class ToolCall:
     id: str
     """The provider's id, made non-empty and distinct. It is echoed back, and is never a key of ours."""
@@ -13,7 +13,7 @@ class ToolCall:
     """JSON as the model wrote it, which may be invalid."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Reply:
     text: str = ""
     calls: list[ToolCall] = field(default_factory=list)
@@ -23,7 +23,7 @@ class Reply:
     """The output cap ended it, so its last call or its text is incomplete."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Charge:
     """What one attempt at a model call cost, or at most can."""
 

@@ -141,7 +141,7 @@ async def test_a_stream_that_stalls_is_given_up(provider, model, ask, ledger, pi
 
 
 async def test_a_whole_reply_stands_though_its_connection_stays_open(provider, model, ask, monkeypatch):
-    monkeypatch.setattr(stream, "LINGER", 0)
+    monkeypatch.setattr(stream, "LINGER", 0.01)
     provider.says(hanging(delta(content="Whole"), end()))
     assert (await ask(model(), TEXT)).text == "Whole"
 
