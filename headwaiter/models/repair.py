@@ -8,7 +8,7 @@ import orjson
 FENCED = re.compile(r"^```\w*\s*([{\[].*?)(?:```\s*$|\Z)", re.DOTALL | re.MULTILINE)
 
 
-def whole_object(text: str) -> dict[str, Any] | None:
+def whole_object(text: str | bytes) -> dict[str, Any] | None:
     """The object, if the text is exactly one."""
     try:
         value = orjson.loads(text)

@@ -4,11 +4,14 @@ from typing import Any, Self
 
 import jiter
 
+from headwaiter.models import whole_object
 from headwaiter.protocol.state import TaskStatus
 from headwaiter.specialists import evidence
 from headwaiter.specialists.desk import Desk
 from headwaiter.specialists.finish import VALID
 from headwaiter.specialists.post import Post
+
+_LONGEST_REREAD = 2048
 
 
 class TextStream:
@@ -40,6 +43,7 @@ class FinishStream:
     _json: bytes
     _sent: int
     _passed: bool | None
+    """None until the answer begins. False if it is not to be shown, or once all of it has been."""
 
     def __init__(self, post: Post, desk: Desk) -> None:
         self._post, self._desk = post, desk
@@ -69,12 +73,23 @@ class FinishStream:
             given = jiter.from_json(self._json, partial_mode="trailing-strings", cache_mode="keys")
         except ValueError:
             return
-        answer = given.get("answer") if isinstance(given, dict) else None
+        if not isinstance(given, dict):
+            return
+        answer = given.get("answer")
         if isinstance(answer, str) and len(answer) > self._sent:
             self._passed = self._passed or self._passes(given)
             if self._passed:
                 self._stream.text(answer[self._sent :])
                 self._sent = len(answer)
+        if self._passed and len(self._json) > _LONGEST_REREAD:
+            self._drop_what_is_sent(given)
+
+    def _drop_what_is_sent(self, given: dict[str, Any]) -> None:
+        """Or each piece of a long answer would cost more to read than the last."""
+        if next(reversed(given)) != "answer":
+            self._passed = False
+        elif whole_object(self._json + b'"}'):  # Within the answer, and not within an escape.
+            self._json, self._sent = b'{"answer":"', 0
 
     def reset(self) -> None:
         self._stream.reset()
