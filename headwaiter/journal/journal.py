@@ -12,7 +12,7 @@ import orjson
 from headwaiter.journal.indexing import Indexer
 from headwaiter.protocol import events as ev
 from headwaiter.protocol import transitions
-from headwaiter.protocol.codec import decode_event
+from headwaiter.protocol.codec import decode_event, encode
 from headwaiter.protocol.fold import apply
 from headwaiter.protocol.state import State
 from headwaiter.schemas import validator
@@ -128,7 +128,7 @@ class Journal:
     def _stamp(self, event: ev.Event, batch: Batch) -> None:
         transitions.check(self.state, event)
         event.run_id, event.seq, event.at = self.id, self.state.seq + 1, now()
-        body = orjson.dumps(event, option=orjson.OPT_UTC_Z)
+        body = encode(event)
         if isinstance(event, ev.MessageSent) and (
             problem := validator("message").problem(orjson.loads(body)["message"])
         ):

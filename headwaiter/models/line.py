@@ -12,7 +12,6 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-import orjson
 from aiolimiter import AsyncLimiter
 
 from headwaiter.models import chat, ollama, responses
@@ -25,6 +24,7 @@ from headwaiter.models.request import Listener, Meter, Request
 from headwaiter.models.stand_ins import adapt
 from headwaiter.models.stream import receive
 from headwaiter.models.usage import Tariff
+from headwaiter.protocol.codec import encode
 from headwaiter.protocol.replies import Reply
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class Line:
         model, api = self.model, APIS[quirks.api]
         cap = max(api.SMALLEST_CAP, min(request.max_output_tokens or quirks.cap, quirks.cap))
         fields = api.body(model, adapt(request, model.name, quirks), quirks, cap)
-        body = orjson.dumps({**fields, "stream": quirks.stream, **(model.extra_body or {})})
+        body = encode({**fields, "stream": quirks.stream, **(model.extra_body or {})})
         calls_in_text = bool(request.tools) and not quirks.native_tools
         draft: Draft = api.Reader(request, None if quirks.opens_thought else listener, cap, calls_in_text)
 

@@ -132,7 +132,7 @@ def _nullable(node: Any, root: Schema) -> bool:
 
 def loosen(text: str, shape: Shape) -> str:
     """The JSON without the nulls that stand for properties left out. Invalid JSON stays as it is."""
-    if "null" not in text:
+    if "null" not in text or not _has_optional(shape):
         return text
     try:
         value = orjson.loads(text)
@@ -140,6 +140,16 @@ def loosen(text: str, shape: Shape) -> str:
         return text if loose == value else orjson.dumps(loose).decode()
     except (orjson.JSONDecodeError, orjson.JSONEncodeError, RecursionError):
         return text
+
+
+@lru_cache(maxsize=4096)
+def _has_optional(shape: Shape) -> bool:
+    nodes: list[Any] = []
+    rewrite(shape.schema, nodes.append)
+    return any(
+        isinstance(node, dict) and node.get("properties", {}).keys() - node.get("required", ())
+        for node in nodes
+    )
 
 
 def _loosen(value: Any, node: Any, root: Schema) -> Any:

@@ -32,13 +32,15 @@ class Tariff:
             if self._tells_cost and isinstance(cost := draft.usage.get("cost"), int | float):
                 # With the user's own key upstream this is only the router's fee, so it never lowers a charge.
                 charge.cost_usd = max(cost, charge.cost_usd)
-        if charge.tokens > reserved.tokens or (charge.cost_usd or 0) > (reserved.cost_usd or 0) + ROUNDING:
-            self._widen_margins(charge, reserved, len(body), draft.cap)
+        if _exceeds(charge, reserved):
+            self._widen_margins(charge, len(body), draft.cap)
         return charge
 
-    def _widen_margins(self, charge: Charge, most: Charge, size: int, cap: int) -> None:
+    def _widen_margins(self, charge: Charge, size: int, cap: int) -> None:
         """Some servers add a long prompt, leave reasoning out of the cap, or route to a dearer provider."""
-        usd = charge.cost_usd or 0
+        most, usd = self.most(size, cap), charge.cost_usd or 0
+        if not _exceeds(charge, most):  # Another call has widened them meanwhile.
+            return
         log.warning(
             'Model "%s" charged more than was reserved (%d tokens and $%.4g, against %d and $%.4g), so a '
             "budget may be passed by that much. Later calls reserve more.",
@@ -49,6 +51,10 @@ class Tariff:
         self._more_output = max(self._more_output, min(charge.output_tokens - cap, self._window))
         if self._price and (listed := self._price.at_most(charge.input_tokens, charge.output_tokens)):
             self._markup = max(self._markup, usd / listed)
+
+
+def _exceeds(charge: Charge, most: Charge) -> bool:
+    return charge.tokens > most.tokens or (charge.cost_usd or 0) > (most.cost_usd or 0) + ROUNDING
 
 
 def _tokens(draft: Draft, body: bytes) -> tuple[Charge, int]:

@@ -1,4 +1,4 @@
-"""Events, runs and items from JSON. `orjson.dumps` writes them."""
+"""Events, runs and items to and from JSON."""
 
 from collections.abc import Callable
 from functools import cache
@@ -37,6 +37,11 @@ def decode_event(body: bytes) -> events.Event:
     event = decode_update(orjson.loads(body))
     assert isinstance(event, events.Event)
     return event
+
+
+def encode(value: object) -> bytes:
+    """For JSON that is kept a while: orjson's bytes take at least 4 KB, and up to ten times their size."""
+    return memoryview(orjson.dumps(value, option=orjson.OPT_UTC_Z)).tobytes()
 
 
 def to_json(value: object) -> Any:
