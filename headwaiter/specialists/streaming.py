@@ -88,7 +88,8 @@ class FinishStream:
         """Or each piece of a long answer would cost more to read than the last."""
         if next(reversed(given)) != "answer":
             self._passed = False
-        elif whole_object(self._json + b'"}'):  # Within the answer, and not within an escape.
+        # One more character would join the answer, so this is not within an escape or a repeated field.
+        elif (closed := whole_object(self._json + b'."}')) and closed["answer"] != given["answer"]:
             self._json, self._sent = b'{"answer":"', 0
 
     def reset(self) -> None:
