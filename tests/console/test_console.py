@@ -479,6 +479,32 @@ async def test_a_timeline_follows_its_run_and_the_audit_log_is_exported(server, 
     ]
 
 
+async def test_a_run_that_comes_to_wait_while_its_page_loads_is_shown_waiting(support, server, new_tab):
+    support.warehouse.clear()
+    run = await server.ok("POST /v1/runs", {"goal": goals.REFUND})
+    page, held = await new_tab(), asyncio.Queue()
+    # Whatever the page asks for along with the events is answered before the run may go on.
+    await page.add_init_script(
+        f"""sessionStorage.setItem("headwaiter.key", {ADMIN!r});
+        const send = fetch;
+        window.others = [];
+        window.fetch = (address, options) => {{
+          const reply = send(address, options);
+          if (!String(address).includes("/events")) others.push(reply);
+          return reply;
+        }};"""
+    )
+    await page.route(f"**/v1/runs/{run['id']}/events*", lambda route: held.put_nowait(route), times=1)
+    await page.goto(f"{server.url}/#/runs/{run['id']}")
+    events = await held.get()
+    await page.evaluate("Promise.all(others).then(() => {})")
+    support.warehouse.set()
+    assert (await settled(server, run))["status"] == "waiting"
+    await events.continue_()
+    await expect(page.locator(".overview")).to_contain_text("Waiting")
+    await expect(page.get_by_role("link", name="Decide")).to_be_visible()
+
+
 async def test_a_run_becomes_a_case_and_a_fork_shows_its_parents_writes(support, server, visit):
     run = await server.run(goals.REFUND)
     await server.ok(f"POST /v1/inbox/{run['inbox'][0]['id']}", {"action": "approve"})
