@@ -2,11 +2,13 @@
 
 import asyncio
 import contextvars
+import math
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+import anyio
 import httpx2
 import orjson
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
@@ -109,6 +111,8 @@ class _Connection:
         self._failure: Exception = ConnectionError("the connection was closed")
         self._status: str | None = None
         self._settled, self._unwanted = asyncio.Event(), asyncio.Event()
+        # The SDK shields the ending of its subprocess from anyio's cancellation, but not from asyncio's.
+        self._starting = anyio.CancelScope(deadline=anyio.current_time() + START_SECONDS)
         self.task = asyncio.create_task(self._hold(), context=contextvars.Context())
 
     async def ready(self) -> Client:
@@ -136,18 +140,18 @@ class _Connection:
     def close(self) -> None:
         self._unwanted.set()
         if not self._settled.is_set():
-            self.task.cancel()
+            self._starting.cancel()
 
     async def _hold(self) -> None:
         try:
-            async with (
-                asyncio.timeout(START_SECONDS) as starting,
+            with self._starting:
                 # A result that misses its own output schema is still the result of a write that happened.
-                Client(self._transport(), cache=None, validate_tool_results=False) as self.client,
-            ):
-                starting.reschedule(None)
-                self._settled.set()
-                await self._unwanted.wait()
+                async with Client(self._transport(), cache=None, validate_tool_results=False) as self.client:
+                    self._starting.deadline = math.inf
+                    self._settled.set()
+                    await self._unwanted.wait()
+            if self._starting.cancelled_caught and not self._unwanted.is_set():
+                self._failure = TimeoutError()
         except Exception as error:  # noqa: BLE001 - each transport has its own, and `ready` reports it
             self._failure = error
         finally:

@@ -13,6 +13,7 @@ import pytest
 from headwaiter import McpServer, Runtime, Specialist, Team, ToolError
 from headwaiter.errors import BadInput, Unavailable
 from headwaiter.protocol.redaction import Redactor
+from headwaiter.specialists import mcp_link
 from headwaiter.specialists.mcp import Declared
 from headwaiter.testing import ScriptedModel, call, calls, finish
 
@@ -277,9 +278,25 @@ async def test_a_server_that_cannot_be_used_is_named_in_one_line_without_its_sec
         assert "hunter2" not in str(raised.value)
         assert "\n" not in str(raised.value)
 
-    monkeypatch.setattr("headwaiter.specialists.mcp_link.START_SECONDS", 0.2)
+    monkeypatch.setattr(mcp_link, "START_SECONDS", 0.2)
     with pytest.raises(Unavailable, match=r"no answer within 0\.2 s"):
         await clerk_of(McpServer(command=[sys.executable, "-c", "open(0).read()"])).__aenter__()
+
+
+async def test_a_mute_server_is_ended_though_ctrl_c_comes_just_after_its_time_is_up(monkeypatch):
+    monkeypatch.setattr(mcp_link, "START_SECONDS", 0.2)
+    # It calls once its input has been closed, and then stays for as long as the call lasts.
+    mute = "import socket, sys; open(0).read(); socket.create_connection(sys.argv[1:]).recv(1)"
+    callers = asyncio.Queue()
+    async with await asyncio.start_server(lambda *ends: callers.put_nowait(ends), "127.0.0.1", 0) as line:
+        address = map(str, line.sockets[0].getsockname())
+        source = McpServer(command=[sys.executable, "-S", "-c", mute, *address])
+        starting = asyncio.create_task(source.open().__aenter__())
+        reader, writer = await callers.get()
+        with closing(writer):
+            starting.cancel()
+            await until(lambda: starting.done() and reader.at_eof())
+    assert starting.cancelled()
 
 
 @pytest.mark.parametrize(
