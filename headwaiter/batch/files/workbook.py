@@ -117,7 +117,8 @@ def _check_size(data: bytes, name: str) -> None:
             raise BadInput(f"{name} is not an XLSX workbook. Unpack it, or save it as XLSX or CSV.")
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise BadInput(
-                f"{name} unpacks to over {MAX_UNPACKED_BYTES // 2**20:,} MB. Save the sheet as CSV."
+                f"{name} unpacks to over {MAX_UNPACKED_BYTES // 2**20:,} MB. "
+                "Delete the sheets and columns that you do not need, or split it into smaller files."
             )
         for part in archive.infolist():
             with archive.open(part) as xml:

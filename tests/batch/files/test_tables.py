@@ -257,7 +257,7 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(workbook):
     with zipfile.ZipFile(file, "a") as archive:
         archive.writestr("xl/media/large.bin", b"")
         archive.getinfo("xl/media/large.bin").file_size = 2**30 + 1
-    with pytest.raises(BadInput, match="unpacks to over"):
+    with pytest.raises(BadInput, match=r"unpacks to over 1,024 MB\. .* split it"):
         read(file.getvalue(), "in.xlsx")
 
 
