@@ -89,7 +89,7 @@ class Library:
         changed, total = {}, 0
         for source in stamps:
             if old[source].stamp != stamps[source]:
-                changed[source] = self._read(source)
+                changed[source] = self._read(source, most=MAX_PASSAGES - total + 1)
             total += len(changed.get(source, old[source].passages))
             if total > MAX_PASSAGES:
                 raise BadInput(
@@ -116,7 +116,7 @@ class Library:
         self._documents = documents
         return embedded
 
-    def _read(self, source: str) -> list[Passage]:
+    def _read(self, source: str, most: int) -> list[Passage]:
         try:
             content = (self._folder / source).read_bytes()
         except OSError as error:
@@ -125,7 +125,7 @@ class Library:
             ) from error
         encoding = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
         text = content.decode(encoding, errors="replace") if encoding else ""
-        return split_passages(os.fsencode(source).decode(errors="replace"), text)
+        return split_passages(os.fsencode(source).decode(errors="replace"), text, most)
 
     def _load(self, source: str) -> _Document:
         """An entry is a line of JSON and then the vectors. One that is missing or damaged is made again."""

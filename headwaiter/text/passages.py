@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from html.parser import HTMLParser
+from itertools import chain, islice
 from pathlib import PurePath
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 #: About 200 tokens, which with a heading is all that the embedding model reads.
 MAX_CHARACTERS = 800
@@ -21,6 +23,8 @@ _PIECE = re.compile(
 )
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_MARKDOWN = MarkdownIt().disable("inline")
+_LINES_AT_ONCE = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,21 +44,22 @@ class Block(NamedTuple):
     level: int = 0  # of a heading; 0 for anything else
 
 
-def split_passages(source: str, content: str) -> list[Passage]:
-    """The passages of the file named `source`, whose ending must be one of FORMATS."""
+def split_passages(source: str, content: str, most: int | None = None) -> list[Passage]:
+    """The passages of the file named `source`, whose ending must be one of FORMATS. Stops at `most`."""
     blocks = FORMATS[PurePath(source).suffix.lower()](content.replace("\r\n", "\n"))
-    return [
+    passages = (
         Passage(source, heading, text)
         for heading, paragraphs in _sections(blocks)
         for text in _packed(paragraphs)
-    ]
+    )
+    return list(islice(passages, most))
 
 
 def _sections(blocks: Iterable[Block]) -> Iterator[tuple[str, list[str]]]:
     """Each run of paragraphs, with the headings that it is under."""
     trail: list[Block] = []
     paragraphs: list[str] = []
-    for block in [*blocks, Block("", level=1)]:
+    for block in chain(blocks, [Block("", level=1)]):
         if block.level:
             yield " > ".join(heading.text for heading in trail if heading.text)[-MAX_HEADING:], paragraphs
             trail = [*(heading for heading in trail if heading.level < block.level), block]
@@ -78,11 +83,22 @@ def _plain(content: str) -> list[Block]:
 
 
 def _markdown(content: str) -> Iterator[Block]:
-    content = _FRONT_MATTER.sub("", content.replace("\r", "\n"))
-    lines = content.split("\n")
-    tokens = MarkdownIt().disable("inline").parse(content)
+    """Parsed a stretch at a time, since the tokens of a whole file take sixty times its size."""
+    lines = _FRONT_MATTER.sub("", content.replace("\r", "\n")).split("\n")
+    start, size = 0, _LINES_AT_ONCE
+    while start < len(lines):
+        stretch = lines[start : start + size]
+        tokens = _MARKDOWN.parse("\n".join(stretch))
+        whole = len(stretch)
+        if start + size < len(lines):  # The last block may go on, so the next stretch begins with it.
+            whole = next((token.map[0] for token in reversed(tokens) if token.map and not token.level), 0)
+        yield from _blocks(stretch[:whole], tokens)
+        start, size = start + whole, _LINES_AT_ONCE if whole else size * 4
+
+
+def _blocks(lines: list[str], tokens: list[Token]) -> Iterator[Block]:
     for position, token in enumerate(tokens):
-        if token.level or not token.map or token.type == "hr":
+        if token.level or not token.map or token.map[0] >= len(lines) or token.type == "hr":
             continue
         text = "\n".join(lines[slice(*token.map)])
         if token.type == "heading_open":

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -139,3 +141,15 @@ def test_rank_gives_only_the_texts_that_fit_best_first():
 def test_documents_are_read_in_their_own_encoding(folder, encoding):
     (folder / "发票.md").write_text(DOCUMENTS["发票.md"], encoding=encoding)
     assert open_library(folder).search("怎么开发票？", 1)[0].heading == "发票"
+
+
+_MARKDOWN_LINES = ["", "", "# One", "Words", "===", "---", "```", "- item", "  more", "    code", "> quote"]
+_MARKDOWN_LINES += ["<!--", "-->", "<div>", "[name]: /there"]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(_MARKDOWN_LINES), max_size=30), st.integers(1, 6))
+def test_markdown_gives_the_same_passages_wherever_it_is_cut_into_stretches(lines, size):
+    whole = split_passages("a.md", "\n".join(lines))
+    with patch("headwaiter.text.passages._LINES_AT_ONCE", size):
+        assert split_passages("a.md", "\n".join(lines)) == whole
