@@ -29,7 +29,7 @@ async def follow(
                 done = feed.at_rest and bool(events) and isinstance(events[-1], RunFinished)
             else:
                 events, row = await _read(database, run_id, after)
-                done = not events and row["status"] in stop_at and not row["runnable"]
+                done = not events and row["status"] in stop_at and not (row["runnable"] or row["signalled"])
             for event in events:
                 if isinstance(event, RunFinished | RunWaiting):
                     for update in text.become((event.answer or "") if isinstance(event, RunFinished) else ""):

@@ -51,8 +51,8 @@ async def test_a_run_takes_only_so_many_messages_whether_or_not_they_are_recorde
         assert len((await runtime.wait(run.id)).inbox[0].details["messages"]) == fit
 
 
-async def test_a_runtime_used_outside_its_block_says_so():
-    runtime = Runtime(solo(ScriptedModel()))
+async def test_a_runtime_used_outside_its_block_says_so(db):
+    runtime = Runtime(solo(ScriptedModel()), db)
     for _ in ("before", "after"):
         for use in (runtime.runs, runtime.inbox, lambda: runtime.run("Hello")):
             with pytest.raises(BadInput, match="only inside its `async with`"):

@@ -8,6 +8,7 @@ from headwaiter import Runtime
 from headwaiter.errors import BadInput, Conflict, NotFound, Unavailable
 from headwaiter.journal.journal import Journal
 from headwaiter.protocol.events import Exchange
+from headwaiter.runtime import following
 from headwaiter.runtime.records import Records
 from headwaiter.runtime.stored import Stored
 from headwaiter.storage.runs import Scope
@@ -102,8 +103,17 @@ async def test_an_ended_run_is_not_at_rest_while_its_new_holder_has_yet_to_recor
         await claimed.wait()
         stored = await other.database.read(lambda sql: Stored.read(sql, run.id, Scope()))
         at_rest = stored.is_at_rest(await stored.view())
-        go_on.set()
-        assert not at_rest
+        seen, read = await other.history(run.id), following._read
+
+        async def read_then_go_on(*arguments):
+            try:
+                return await read(*arguments)
+            finally:
+                go_on.set()
+
+        monkeypatch.setattr(following, "_read", read_then_go_on)
+        later = [event.type async for event in other.events(run.id, after=seen[-1].seq)]
+        assert not at_rest and "feedback" in later
         assert len((await other.wait(run.id)).inbox) == 1
 
 

@@ -49,6 +49,7 @@ class Postgres:
             link.raw.terminate()
 
     async def read(self, work: Work[T]) -> T:
+        self._commits.refuse_if_closed()
         async with self._reading:
             return await self._run_alone(work, "read")
 
