@@ -163,24 +163,36 @@ class Reader(Draft):
 
     def _read_call(self, part: dict[str, Any], index: int | None) -> None:
         function = part.get("function") or {}
-        id, arguments = str(part.get("id") or ""), function.get("arguments")
-        name = str(function.get("name") or "") or self._announced.get(index, "")
+        arguments, at = function.get("arguments"), self._by_index.get(index)
+        # Most parts are only more arguments, for a call that is known.
+        if at is None or "name" in function or "id" in part or self._announced:
+            at = self._place_call(part, index, function, arguments)
+        if at is not None:
+            self._by_index[index] = self._by_index[None] = at
+            if extra := part.get("extra_content"):
+                self.extras[at] = extra
+            if arguments:
+                self.write_arguments(at, arguments)
+
+    def _place_call(
+        self, part: dict[str, Any], index: int | None, function: dict[str, Any], arguments: Any
+    ) -> int | None:
+        """Find or open the call that a part belongs to, and give it the part's id and name."""
+        id, announced = str(part.get("id") or ""), self._announced.pop(index, "")
+        name = str(function.get("name") or "") or announced
         at = self._find_call(index, id, name, arguments)
         if at is None:
             if not (id or name or arguments):
-                return
+                return None
             at = self.open_call(id, name)
         call = self.calls[at]
-        self._by_index[index] = self._by_index[None] = at
         call.id = call.id or id
         if name != call.name and not (call.name and call.arguments):
             call.name += name
         # A bare name after a call's arguments is an echo, or the start of the next call: the next part tells.
-        self._announced[index] = name if call.arguments and not arguments else ""
-        if extra := part.get("extra_content"):
-            self.extras[at] = extra
-        if arguments:
-            self.write_arguments(at, arguments)
+        if name and call.arguments and not arguments:
+            self._announced[index] = name
+        return at
 
     def _find_call(self, index: int | None, id: str, name: str, arguments: Any) -> int | None:
         """The call that a part continues. Servers leave out or repeat indexes, ids and names, in any mix."""
