@@ -47,7 +47,8 @@ async def settled_by_earlier_attempt(post: Post, desk: Desk, call: Call) -> bool
         return True
     if not call.write:
         return False
-    if writing := desk.journal.writing.get(call.id):
+    # One that has just ended is still listed, and to wait for it would never give up the loop.
+    if (writing := desk.journal.writing.get(call.id)) and not writing.done():
         await asyncio.shield(writing)
         return True
     if call.status is CallStatus.UNKNOWN and not await _may_repeat(post.tools.get(call.tool), desk, call):
