@@ -86,8 +86,8 @@ def _about_stage(state: State, stage: Stage, item: Item, decision: InboxResolved
             state.planned, state.draft = True, Draft(decision.text or "", final=True)
         case Action.REASSIGN:
             after = [task.id for task in state.work if task.status is TaskStatus.DONE]
-            task = Task(f"t{decision.seq}", decision.owner or "", WHOLE_GOAL, after, reassigned=True)
-            moves.adopt(state, [task])
+            id = state.free_id(f"t{decision.seq}")
+            moves.adopt(state, [Task(id, decision.owner or "", WHOLE_GOAL, after, reassigned=True)])
         case Action.APPROVE if stage is Stage.GUARD:
             state.checked += 1
         case Action.APPROVE if state.draft:

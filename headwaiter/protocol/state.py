@@ -243,6 +243,10 @@ class State:
     def held_up(self) -> bool:
         return any(task.status is TaskStatus.WAITING for task in self.tasks.values())
 
+    def free_id(self, wanted: str) -> str:
+        """An id for a new task, which must never take the place of one that has begun."""
+        return f"{wanted}.{self.seq}" if wanted in self.tasks and self.tasks[wanted].begun else wanted
+
     def having(self, status: TaskStatus) -> list[Task]:
         return [task for task in self.tasks.values() if task.status is status]
 

@@ -94,7 +94,8 @@ class Routing:
             return PlanMade(task_id=desk.task.id, route="rule", reply=rule.reply)
 
         await self.conversations.catch_up(desk)
-        if state.route is None and (tasks := await carry_on(desk)):
+        # A person may have given the goal an owner, with no route.
+        if state.route is None and not state.work and (tasks := await carry_on(desk)):
             return PlanMade(task_id=desk.task.id, route="thread", tasks=tasks)
         if rule and rule.owner:
             return _to_one(desk, "rule", rule.owner)
@@ -112,9 +113,8 @@ class Routing:
 def _to_one(desk: Desk, route: Route, owner: str) -> PlanMade:
     after = [task.id for task in begun(desk.state)]
     instruction = "Deal with what the user added, and answer for the whole goal." if after else WHOLE_GOAL
-    return PlanMade(
-        task_id=desk.task.id, route=route, tasks=[Planned(f"t{len(after) + 1}", owner, instruction, after)]
-    )
+    task = Planned(desk.state.free_id(f"t{len(after) + 1}"), owner, instruction, after)
+    return PlanMade(task_id=desk.task.id, route=route, tasks=[task])
 
 
 def fixed_tasks(steps: Sequence[Step]) -> list[Planned]:

@@ -324,3 +324,52 @@ async def test_an_ok_after_another_runs_answer_does_not_confirm_an_older_questio
     async with Runtime(solo(model, bank.refund(approver="user")), db) as runtime:
         assert [(await runtime.wait(run.id)).status for run in runs] == ["waiting", "done"]
         assert (await runtime.run("ok", **ANN)).id != runs[0].id and not bank.paid
+
+
+async def test_a_message_to_a_reassigned_run_does_not_replace_its_task_with_the_last_runs(db):
+    working, go_on = asyncio.Event(), asyncio.Event()
+
+    async def slowly(asked):
+        working.set()
+        await go_on.wait()
+        return finish("Done.")
+
+    async def reassigned(runtime):
+        run = await runtime.run("Let me talk to a person", thread="t")
+        await runtime.resolve(run.inbox[0].id, "reassign", owner="clerk")
+        return run.id
+
+    replies = iter([finish("Which order?", "need_input")])
+    model = ScriptedModel(clerk=lambda asked: next(replies, slowly))
+    async with Runtime(solo(model), db) as runtime:
+        assert (await runtime.wait(await reassigned(runtime))).needs_input
+        run_id = await reassigned(runtime)
+        await working.wait()
+        await runtime.send(run_id, "And my invoice")
+        async for event in runtime.events(run_id):
+            if event.type == "plan.made":
+                go_on.set()
+        run = await runtime.get(run_id)
+    assert (run.status, [task.answer for task in run.tasks]) == ("done", ["Done.", "Done."])
+
+
+async def test_a_task_for_a_later_message_never_takes_the_id_of_a_reassigned_one():
+    working = asyncio.Queue()
+
+    async def slowly(asked):
+        working.put_nowait(go_on := asyncio.Event())
+        await go_on.wait()
+        return finish("Done.")
+
+    async with Runtime(solo(ScriptedModel(clerk=slowly))) as runtime:
+        run = await runtime.run("Let me talk to a person")
+        await runtime.resolve(run.inbox[0].id, "reassign", owner="clerk")
+        for _ in range(8):
+            go_on, seen = await working.get(), (await runtime.history(run.id))[-1].seq
+            await runtime.send(run.id, "One more thing")
+            async for event in runtime.events(run.id, after=seen):
+                if event.type == "plan.made":
+                    break
+            go_on.set()
+        (await working.get()).set()
+        assert [task.status for task in (await runtime.wait(run.id)).tasks] == ["done"] * 9
